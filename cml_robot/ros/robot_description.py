@@ -12,7 +12,7 @@ import yaml
 from filelock import FileLock
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.fields import load_yaml, read_bytes
+from cml_robot.fields import read_yaml
 from cml_robot.store.durable import make_folder, staged, write_file
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def overlay_of(source: str) -> dict[str, Any] | None:
     path = Path(source).expanduser()
     if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
         return None
-    given = load_yaml(read_bytes(path), str(path))
+    given = read_yaml(path)
     if not isinstance(given, dict) or "urdf" in given:
         return None
     return _anchored(given, path.absolute().parent)

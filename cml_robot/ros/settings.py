@@ -67,13 +67,13 @@ def read_settings(file: str | None = None, overrides: Mapping[str, Any] | None =
 
 
 def _read_file(name: str) -> dict[str, Any]:
-    from cml_robot.fields import Fields, load_yaml, located, read_bytes, suggest
+    from cml_robot.fields import Fields, located, read_yaml, suggest
 
     examples = {path.stem: path for path in sorted(asset_path("sim/drivers").glob("*.yaml"))}
     path = examples.get(name, Path(name).expanduser())
     if not path.is_file():
         raise InputError(f"settings '{name}' are neither a file nor an example; {suggest(name, examples)}")
-    given = Fields(load_yaml(read_bytes(path), str(path)), str(path), ("version", *MEANINGS))
+    given = Fields(read_yaml(path), str(path), ("version", *MEANINGS))
     if given.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(
             f"{path}: this release reads settings of version {FORMAT_VERSION}, not {given['version']}"
