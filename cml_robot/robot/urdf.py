@@ -16,6 +16,9 @@ from urdf_parser_py.xml_reflection import core
 from cml_robot.arrays import Array, finite_array
 from cml_robot.errors import InputError
 from cml_robot.robot.profile import Profile
+from cml_robot.robot.urdf_notes import urdf_notes
+from cml_robot.robot.urdf_schema import check_schema
+from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
 
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
 
@@ -28,29 +31,27 @@ class Description:
         links: ``urdf_parser_py`` links, parents first.
         joints: The joint above each link; None for the root.
         xml: The URDF with absolute mesh paths, and without what only other programs read.
+        notes: What is legal in it, but may not be meant.
     """
 
     name: str
     links: list[Any]
     joints: list[Any]
     xml: bytes
+    notes: tuple[str, ...] = ()
 
 
 def read_urdf(profile: Profile) -> Description:
     """Parse and check the profile's URDF."""
-    try:
-        root = ElementTree.fromstring(profile.urdf)
-    except ElementTree.ParseError as error:
-        raise InputError(f"not valid XML: {error}") from None
-    if root.tag != "robot" or any("xacro" in element.tag for element in root.iter()):
-        raise InputError("not a plain URDF; a xacro file must be expanded first")
-    for element in list(root):
-        if element.tag not in ("link", "joint", "material"):
-            root.remove(element)
+    root = parse_xml(profile.urdf)
+    check_schema(root)
+    notes = urdf_notes(root)
+    root[:] = [element for element in root if element.tag in ("link", "joint", "material")]
+    drop_prefixed(root)
     for link in root.findall("link"):
         _resolve_meshes(link, profile)
     xml = ElementTree.tostring(root)
-    # The parser prints a complaint about every vendor extension.
+    # What the parser still complains of is harmless, as the schema has been checked.
     complain, core.on_error = core.on_error, lambda message: None
     try:
         model = urdf.Robot.from_xml_string(xml)
@@ -58,7 +59,7 @@ def read_urdf(profile: Profile) -> Description:
         raise InputError(f"not a valid URDF: {error}") from None
     finally:
         core.on_error = complain
-    return Description(model.name, *_parents_first(model), xml)
+    return Description(model.name, *_parents_first(model), xml, tuple(notes))
 
 
 def origin_pose(origin: Any) -> Array:
