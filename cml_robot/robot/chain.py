@@ -13,8 +13,6 @@ from cml_robot.fields import suggest
 from cml_robot.robot.kinematics_kernels import FIXED, PRISMATIC, REVOLUTE, Tree
 from cml_robot.robot.urdf import Description, origin_pose
 
-_TOOL_NAMES = ("tcp", "grasptarget", "tool0", "eef", "ee_link", "link_ee", "tool", "flange")
-
 
 def build_tree(description: Description, drivers: Sequence[str], held: Mapping[str, float]) -> Tree:
     """The tree moved by the joints ``drivers``. The other independent joints stand at ``held``."""
@@ -30,7 +28,7 @@ def build_tree(description: Description, drivers: Sequence[str], held: Mapping[s
         if joint.type == "fixed":
             continue
         direction = finite_array(joint.axis or [1, 0, 0], (3,), f"the axis of joint {joint.name}")
-        if not direction.any():
+        if np.linalg.norm(direction) < 1e-9:
             raise InputError(f"joint {joint.name} has a zero axis")
         axis[link] = direction / np.linalg.norm(direction)
         kind[link] = PRISMATIC if joint.type == "prismatic" else REVOLUTE
@@ -74,21 +72,6 @@ def drivers_of(description: Description, link: str) -> list[str]:
     """The independent joints that move a link, from the base outwards."""
     moving = (joint for joint in joints_above(description, link) if joint.type != "fixed")
     return list(dict.fromkeys(follow_mimic(description, joint)[0] for joint in moving))
-
-
-def guess_tool(description: Description) -> str:
-    """The last frame before the tree forks into fingers, preferring the usual names of tool frames."""
-    paths = {
-        link.name: tuple(
-            joint.name for joint in joints_above(description, link.name) if joint.type != "fixed"
-        )
-        for link in description.links
-    }
-    trunk: tuple[str, ...] = ()
-    while len(onward := {path[: len(trunk) + 1] for path in paths.values() if len(path) > len(trunk)}) == 1:
-        trunk = onward.pop()
-    frames = [name for name, path in paths.items() if path == trunk]
-    return next((name for word in _TOOL_NAMES for name in frames if word in name.lower()), frames[-1])
 
 
 def ancestors(tree: Tree, link: int) -> Iterator[int]:

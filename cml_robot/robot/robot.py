@@ -17,11 +17,12 @@ from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
 from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, swept
-from cml_robot.robot.chain import ancestors, build_tree, drivers_of, guess_tool, levers
+from cml_robot.robot.chain import ancestors, build_tree, drivers_of, levers
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.profile import Attachment, Profile, load_profile
-from cml_robot.robot.self_collision import always_overlapping, checked_pairs, first_clear, rigid_groups
+from cml_robot.robot.self_collision import checked_pairs, first_clear, rigid_groups
+from cml_robot.robot.tool_guess import guess_tool
 from cml_robot.robot.urdf import Description, read_urdf
 
 
@@ -39,6 +40,7 @@ class Robot:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
+        self._before_holding: Robot | None = None
         with located(profile.where):
             self._description = description = bare = read_urdf(profile)
             self.tool_link = str(profile.tool or guess_tool(bare))
@@ -64,16 +66,16 @@ class Robot:
             added = {self.link_names.index(shape.name) for shape in self.attached}
             own = [hull for hull in hulls if hull.link not in added]
             self.missing_geometry = self._missing_geometry(bare) or ([] if own else [self.tool_link])
-            self.self_pairs, overlapping = self._self_pairs(always_overlapping(description, own))
+            self.self_pairs, overlapping = self._self_pairs(hulls)
             self.home = self._home()
         if overlapping:
             notes.append(
-                "These links overlap in nearly every configuration, so they are not checked against each "
-                f"other: {'; '.join(f'{a} and {b}' for a, b in overlapping)}."
+                "These links overlap in every configuration tried, so the parts that do are not checked against "
+                f"each other: {'; '.join(f'{a} and {b}' for a, b in overlapping)}."
             )
         if not profile.tool:
             notes.append(f"The tool is taken to be {self.tool_link}; 'tool' in a robot profile changes that.")
-        self.notes = tuple(notes)
+        self.notes = (*bare.notes, *notes)
 
     @classmethod
     def load(cls, source: str | Path) -> Robot:
@@ -90,7 +92,11 @@ class Robot:
             if not isinstance(shape, Shape):
                 raise InputError(f"a held object must be a Sphere, Box, Cylinder or Mesh, not {shape!r:.60}")
         attached = (*self.profile.attached, *(Attachment(shape, link) for shape in listed))
-        return Robot(replace(self.profile, attached=attached)) if listed else self
+        if not listed:
+            return self
+        laden = Robot(replace(self.profile, attached=attached))
+        laden._before_holding = self
+        return laden
 
     def with_moving_gripper(self) -> Robot:
         """This robot with a body that covers the whole travel of the held joints that do not move the tool."""
@@ -131,6 +137,12 @@ class Robot:
         rounded = (np.round(array, 7) + 0.0 for array in arrays)
         return fingerprint(*self.joint_names, *self.link_names, self.tool_link, *rounded)
 
+    def _extends(self, certified: str) -> bool:
+        """Whether this is the robot of a fingerprint, but for its gripper's travel and what it has picked up."""
+        if certified == self.fingerprint or certified == self.with_moving_gripper().fingerprint:
+            return True
+        return self._before_holding is not None and self._before_holding._extends(certified)
+
     @cached_property
     def solids(self) -> PackedSolids:
         """The hulls, for compiled code."""
@@ -151,16 +163,14 @@ class Robot:
             )
         return rows.reshape(-1, rows.shape[-1])
 
-    def _self_pairs(self, overlapping: list[tuple[str, str]]) -> tuple[Array, list[tuple[str, str]]]:
-        """The hull pairs to check, and those ``overlapping`` links that nothing else had excused."""
+    def _self_pairs(self, hulls: Sequence[Hull]) -> tuple[Array, list[tuple[str, str]]]:
+        """The pairs (P, 2) of the unswept ``hulls`` to check, and the links found to overlap by design."""
         index = {name: link for link, name in enumerate(self.link_names)}
         allowed = [(shape.name, link) for shape in self.attached for link in shape.touchable_by]
         allowed += self.profile.ignored_pairs
         ignored = [(index[a], index[b]) for a, b in allowed if a in index and b in index]
-        pairs = checked_pairs(self.tree, self.hulls, ignored, [index[shape.name] for shape in self.attached])
-        links = [tuple(self.link_names[self.hulls[hull].link] for hull in pair) for pair in pairs.tolist()]
-        kept = np.array([pair not in overlapping for pair in links], dtype=bool)
-        return pairs[kept], [pair for pair in overlapping if pair in links]
+        attached = {index[shape.name] for shape in self.attached}
+        return checked_pairs(self._description, self.tree, hulls, ignored, attached)
 
     def _missing_geometry(self, bare: Description) -> list[str]:
         # Judged without attachments, which are no stand-in for the link that holds them.

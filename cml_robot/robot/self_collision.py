@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
 from cml_robot.arrays import Array
-from cml_robot.geometry.distance_kernels import separation
+from cml_robot.geometry.distance_kernels import distances_to_points, separation
+from cml_robot.geometry.poses import transform
 from cml_robot.geometry.solids import pack_solids
 from cml_robot.robot.body import Hull
-from cml_robot.robot.chain import build_tree
-from cml_robot.robot.kinematics_kernels import Tree, link_poses
+from cml_robot.robot.chain import ancestors, build_tree
+from cml_robot.robot.kinematics_kernels import FIXED, Tree, link_poses
 from cml_robot.robot.limits import hard_stops
 from cml_robot.robot.urdf import Description
 
-_SAMPLES = 200
-_MOST_APART = 4  # of the samples, for a pair that counts as always overlapping
+_SAMPLES = 2000
+_PAST_THE_ENDS = (
+    0.1  # of a range; samples drawn there are moved onto the end, where links are often farthest apart
+)
+_NEAR_JOINT = 0.02  # m; a body that comes this near a joint's origin is taken to be hinged there
 
 
 def rigid_groups(tree: Tree) -> Array:
@@ -30,50 +34,93 @@ def rigid_groups(tree: Tree) -> Array:
 
 
 def checked_pairs(
-    tree: Tree, hulls: Sequence[Hull], ignored: Iterable[tuple[int, int]], attached: Iterable[int]
-) -> Array:
-    """Index pairs (P, 2) of hulls: all but those on one rigid group, across one joint, or ``ignored``.
+    description: Description,
+    tree: Tree,
+    hulls: Sequence[Hull],
+    ignored: Iterable[tuple[int, int]],
+    attached: Set[int],
+) -> tuple[Array, list[tuple[str, str]]]:
+    """All pairs of hulls that the arm moves relative to each other, but for a joint's own two links.
 
-    Links in ``attached`` were added by the user, so no joint limit was designed to keep them off a neighbour.
+    Args:
+        tree: Driven by the arm's joints.
+        ignored: Pairs of links that the user has exempted.
+        attached: Links that the user added. They were not designed to fit a neighbour, so none is exempted.
+
+    Returns:
+        Index pairs (P, 2) of hulls, and the names of links whose hulls were left out for overlapping by design.
     """
     groups = rigid_groups(tree)
-    skipped, added = set(map(frozenset, ignored)), set(attached)
-    solid_groups = {groups[hull.link] for hull in hulls if hull.link not in added}
-    neighbours = set()
-    for group in solid_groups - {0}:
-        above = groups[tree.parent[group]]
-        while above and above not in solid_groups:  # a wrist may be built from joints with nothing between
-            above = groups[tree.parent[above]]
-        neighbours.add(frozenset((group, above)))
-    pairs = [
-        (i, j)
-        for (i, a), (j, b) in itertools.combinations(enumerate(hulls), 2)
-        if groups[a.link] != groups[b.link]
-        and frozenset((a.link, b.link)) not in skipped
-        and (frozenset((groups[a.link], groups[b.link])) not in neighbours or added & {a.link, b.link})
-    ]
-    return np.array(pairs, dtype=np.int64).reshape(-1, 2)
+    skipped = set(map(frozenset, ignored))
+    by_link: dict[int, list[int]] = {}
+    for index, hull in enumerate(hulls):
+        by_link.setdefault(hull.link, []).append(index)
+    whole_tree, samples = _whole_ranges(description)
+    overlaps = _Overlaps(whole_tree, hulls, samples)
+    checked: list[tuple[int, int]] = []
+    overlapping = []
+    for a, b in itertools.combinations(by_link, 2):
+        if groups[a] == groups[b] or frozenset((a, b)) in skipped:
+            continue
+        pairs = list(itertools.product(by_link[a], by_link[b]))
+        exempt: Set[tuple[int, int]] = set()
+        if attached.isdisjoint((a, b)):
+            if _share_a_joint(whole_tree, hulls, by_link.keys() - attached, a, b):
+                continue
+            exempt = _overlapping_by_design(overlaps, pairs)
+        if exempt:
+            overlapping.append((description.links[a].name, description.links[b].name))
+        checked += [pair for pair in pairs if pair not in exempt]
+    return np.array(sorted(checked), dtype=np.int64).reshape(-1, 2), overlapping
 
 
-def always_overlapping(description: Description, hulls: Sequence[Hull]) -> list[tuple[str, str]]:
-    """Pairs of links, not neighbours, whose hulls overlap in at least 98% of all configurations.
+def _share_a_joint(tree: Tree, hulls: Sequence[Hull], solid: Set[int], a: int, b: int) -> bool:
+    """Whether links are a joint's parent and child, or stand in for them across empty frames.
+
+    An empty frame may carry a post as well as a joint's housing, so both links must reach every joint between.
+    """
+    if tree.parent[b] == a or tree.parent[a] == b:
+        return True
+    above_a = set(ancestors(tree, a))
+    above_b = set(ancestors(tree, b))
+    below_fork = above_a ^ above_b
+    fork = max(above_a & above_b)
+    if not solid.isdisjoint({*below_fork, fork} - {a, b}):
+        return False
+    poses = link_poses(tree, np.zeros((1, tree.driver.max() + 1)))[0]
+    joints = poses[[link for link in below_fork if tree.kind[link] != FIXED], :3, 3]
+    for link in (a, b):
+        points = np.ascontiguousarray(transform(np.linalg.inv(poses[link]), joints))
+        gaps = [distances_to_points(np.array(h.vertices), points) - h.radius for h in hulls if h.link == link]
+        if np.min(gaps, axis=0).max() > _NEAR_JOINT:
+            return False
+    return True
+
+
+def _whole_ranges(description: Description) -> tuple[Tree, Array]:
+    """The tree of all J independent joints, and seeded positions (N, J) of which the first is nearest zero.
 
     Every joint takes the URDF's whole range, so no narrow limit or held joint makes a fold look like design.
     """
     joints = [joint for joint in description.joints[1:] if joint.type != "fixed" and joint.mimic is None]
     lower, upper = np.nan_to_num([hard_stops(joint) for joint in joints], neginf=-np.pi, posinf=np.pi).T
-    tree = build_tree(description, [joint.name for joint in joints], {})
-    overlaps = _Overlaps(tree, hulls, np.random.default_rng(0).uniform(lower, upper, (_SAMPLES, len(joints))))
-    by_links: dict[tuple[str, str], list[tuple[int, int]]] = {}
-    for i, j in checked_pairs(tree, hulls, (), ()).tolist():
-        names = description.links[hulls[i].link].name, description.links[hulls[j].link].name
-        by_links.setdefault(names, []).append((i, j))
-    found = []
-    for names, pairs in by_links.items():
-        apart = (sample for sample in range(_SAMPLES) if not overlaps.any(sample, pairs))
-        if len(list(itertools.islice(apart, _MOST_APART + 1))) <= _MOST_APART:
-            found.append(names)
-    return found
+    beyond = _PAST_THE_ENDS * (upper - lower)
+    samples = np.random.default_rng(0).uniform(lower - beyond, upper + beyond, (_SAMPLES, len(joints)))
+    samples[0] = 0.0
+    return build_tree(description, [joint.name for joint in joints], {}), np.clip(samples, lower, upper)
+
+
+def _overlapping_by_design(overlaps: _Overlaps, pairs: list[tuple[int, int]]) -> set[tuple[int, int]]:
+    """Of two links' pairs of hulls, those that would forbid every configuration.
+
+    One configuration in which the links are apart shows that they can be kept so, however often they collide.
+    """
+    samples = range(_SAMPLES)
+    always = {pair for pair in pairs if all(overlaps.any(sample, [pair]) for sample in samples)}
+    others = [pair for pair in pairs if pair not in always]
+    if all(overlaps.any(sample, others) for sample in samples):  # as do the pieces of a ring round a cam
+        always |= {pair for pair in others if any(overlaps.any(sample, [pair]) for sample in samples)}
+    return always
 
 
 def first_clear(tree: Tree, hulls: Sequence[Hull], pairs: Array, positions: Array) -> Array:
@@ -88,13 +135,16 @@ class _Overlaps:
     def __init__(self, tree: Tree, hulls: Sequence[Hull], positions: Array) -> None:
         self._hulls, self._poses = hulls, link_poses(tree, positions)
         balls = pack_solids([hull.solid for hull in hulls]).balls
-        poses = self._poses[:, [hull.link for hull in hulls]]
-        self._centres = np.einsum("nhij,hj->nhi", poses[..., :3, :3], balls[:, :3]) + poses[..., :3, 3]
+        centres = [
+            self._poses[:, hull.link, :3] @ np.append(ball[:3], 1.0)
+            for hull, ball in zip(hulls, balls, strict=True)
+        ]
+        self._centres = np.reshape(centres, (len(hulls), len(positions), 3))
         self._radii = balls[:, 3]
 
     def any(self, sample: int, pairs: Iterable[tuple[int, int]]) -> bool:
         for i, j in pairs:
-            apart = self._centres[sample, i] - self._centres[sample, j]
+            apart = self._centres[i, sample] - self._centres[j, sample]
             if apart @ apart < (self._radii[i] + self._radii[j]) ** 2:
                 a, b = (
                     (np.array(hull.vertices, order="C"), 0.0, hull.radius, self._poses[sample, hull.link])
