@@ -19,15 +19,30 @@ RESTING_SPEED = 0.02  # rad/s or m/s
 def check_plan(robot: Robot, plan: Plan) -> None:
     """Prove the plan again for this robot: a certificate that came as bytes is only a claim."""
     if tuple(plan.trajectory.joint_names) != tuple(robot.joint_names):
-        raise ExecutionError(f"the plan moves other joints: {', '.join(plan.trajectory.joint_names)}")
-    try:
-        certificate = certify(
-            robot.with_moving_gripper() if plan.gripper else robot, plan.trajectory, plan.scene
+        raise ExecutionError(
+            f"the plan moves other joints than this {robot.name}'s: "
+            f"{', '.join(plan.trajectory.joint_names)}; plan again"
         )
+    body = robot.with_moving_gripper() if plan.gripper else robot
+    if body.fingerprint != plan.certificate.robot:
+        raise _another_robot(robot)
+    try:
+        certify(body, plan.trajectory, plan.scene)
     except PlanningError as error:
         raise ExecutionError(f"the plan fails its certificate: {error}") from error
-    if certificate.robot != plan.certificate.robot:
-        raise ExecutionError(f"the plan was certified for another robot than this {robot.name}")
+
+
+def check_simulated_model(robot: Robot, plan: Plan) -> None:
+    """The plan must be for this model. A simulation may add held objects, as it may add obstacles."""
+    if not robot._extends(plan.certificate.robot):
+        raise _another_robot(robot)
+
+
+def _another_robot(robot: Robot) -> ExecutionError:
+    return ExecutionError(
+        f"the plan was certified for another robot than this {robot.name}, or for an earlier model of it: "
+        "its body, kinematics, limits, tool or checked pairs of links differ; plan again"
+    )
 
 
 def check_start(plan: Plan, scene: Scene, arm: ArmState, now: float) -> None:
