@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import io
+import math
 import os
 import re
 import stat
@@ -138,12 +139,24 @@ _Loader.add_implicit_resolver(
 )
 
 
-def load_yaml(text: str | bytes, where: str) -> Any:
-    """Parse one YAML document. Any text gives a value or an ``InputError`` that names ``where``."""
+class _AngleLoader(_Loader):
+    """Also reads xacro's tags for angles, into radians."""
+
+
+_AngleLoader.add_constructor("!degrees", lambda _, node: math.radians(float(node.value)))
+_AngleLoader.add_constructor("!radians", lambda _, node: float(node.value))
+
+
+def load_yaml(text: str | bytes, where: str, angle_tags: bool = False) -> Any:
+    """Parse one YAML document. Any text gives a value or an ``InputError`` that names ``where``.
+
+    Args:
+        angle_tags: Whether ``!degrees`` and ``!radians`` may precede a number.
+    """
     if len(text) > MAX_YAML_BYTES:
         raise _too_large(where, MAX_YAML_BYTES)
     try:
-        return yaml.load(text, Loader=_Loader)
+        return yaml.load(text, Loader=_AngleLoader if angle_tags else _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{where}{line}: not valid YAML: {error.problem}") from None

@@ -64,7 +64,7 @@ def load_profile(source: str | Path) -> Profile:
         raise InputError(f"{path}: expand it first, with: xacro {path.name} > robot.urdf")
     if path.suffix.lower() not in (".yaml", ".yml"):
         return Profile(str(path), read_bytes(path), path.resolve().parent)
-    given = Fields(load_yaml(read_bytes(path), str(path)), str(path), _KEYS)
+    given = Fields(load_yaml(read_bytes(path), str(path), angle_tags=True), str(path), _KEYS)
     if given.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(
             f"{path}: this release reads profiles of version {FORMAT_VERSION}, not {given['version']}"
@@ -106,9 +106,8 @@ def _joint_limits(given: Fields, folder: Path) -> dict[str, Any]:
         return given.mapping("joint_limits")
     path = _locate(given["joint_limits"], folder)
     keys = ("joint_limits", "default_velocity_scaling_factor", "default_acceleration_scaling_factor")
-    return Fields(load_yaml(read_bytes(path), str(path)), str(path), (*keys, "cartesian_limits")).mapping(
-        keys[0]
-    )
+    document = load_yaml(read_bytes(path), str(path), angle_tags=True)
+    return Fields(document, str(path), (*keys, "cartesian_limits")).mapping(keys[0])
 
 
 def _ignored_pairs(given: Fields, folder: Path) -> tuple[tuple[str, str], ...]:

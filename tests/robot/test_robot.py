@@ -131,3 +131,10 @@ def test_bad_arguments(panda):
         Robot.load("pandda")
     with pytest.raises(InputError, match="7 joints"):
         panda.tool_pose(np.zeros(14))
+
+
+def test_limits_may_be_tagged_as_degrees(mixed, tmp_path):
+    limits = "joint_limits: {lift: {max_position: !degrees 90, min_position: !radians -0.5}}"
+    (tmp_path / "limits.yaml").write_text(limits)
+    robot = mixed(joint_limits="limits.yaml")
+    assert (robot.limits.lower[1], robot.limits.upper[1]) == pytest.approx((-0.5, np.pi / 2))
