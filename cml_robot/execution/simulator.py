@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.interlocks import check_simulated_model
 from cml_robot.execution.world import World
 from cml_robot.geometry.shapes import Shape
 
@@ -51,6 +52,7 @@ class Simulator:
     time_step = 1 / 240  # s
 
     def __init__(self, robot: Robot, obstacles: Iterable[Shape] = (), gui: bool = False) -> None:
+        self._robot = robot
         self._names = tuple(robot.joint_names)
         self._gui = gui
         self._world = world = World(robot, gui)
@@ -162,8 +164,10 @@ class Simulator:
         trajectory = plan.trajectory
         if tuple(trajectory.joint_names) != self._names:
             raise ExecutionError(
-                f"The plan moves {', '.join(trajectory.joint_names)}; the robot has {', '.join(self._names)}."
+                f"The plan moves {', '.join(trajectory.joint_names)}; "
+                f"the robot {self._robot.name} has {', '.join(self._names)}."
             )
+        check_simulated_model(self._robot, plan)
         steps = math.ceil(trajectory.duration / self.time_step) + _SETTLING_STEPS
         times = self.time_step * np.arange(steps + 1)
         along = np.minimum(times, trajectory.duration)
