@@ -11,45 +11,46 @@ from tqdm import tqdm
 
 from cml_robot.cli.progress import announcing_compilation
 from cml_robot.errors import InputError
-from cml_robot.reference.fitting import fit_reference
 from cml_robot.robot.robot import Robot
-from cml_robot.skills.learner import SkillLearner
 from cml_robot.store.store import Store
+from cml_robot.store.training import SkillBuffer, buffer_tasks, train_skill
 
 
 @announcing_compilation()
 def learn_skill(
     store: Store, skill: str, robot_name: str, steps: int, seed: int, curve: Path | None, fresh: bool
 ) -> None:
-    """Train on the skill's stored tasks, say how it went, and store the prior if it was kept."""
+    """Train on the skill's finished tasks, store the prior, and say how it went."""
     if store.prior_is_outdated(skill):
         click.echo("Takes have been removed, so the prior is learned afresh.")
-        fresh = True
-    learner = SkillLearner(Robot.load(robot_name), None if fresh else store.load_prior(skill), seed)
-    for task in tqdm(store.tasks(skill), "Reading tasks", unit="task", leave=False, disable=None):
-        try:
-            learner.add(fit_reference(task.demonstrations), task.scene)
-        except InputError as error:
-            click.echo(f"Warning: task {task.number} is left out: {error}", err=True)
+    buffer = SkillBuffer.open(store, skill, Robot.load(robot_name), seed=seed, fresh=fresh)
+    intake = buffer_tasks(
+        buffer, lambda tasks: tqdm(tasks, "Reading tasks", unit="task", leave=False, disable=None)
+    )
+    for fault in intake.faults:
+        click.echo(f"Warning: {fault}", err=True)
+    for number in intake.unfinished:
+        click.echo(
+            f"Warning: task {number} is unfinished, so it is left out. "
+            "Finish it with n in 'cml-robot record', or by calling /cml/new_task.",
+            err=True,
+        )
     with tqdm(desc="Learning", total=steps, unit="step", leave=False, disable=None) as bar:
-        result = learner.train(steps, progress=bar.update)
+        result = train_skill(buffer, steps, progress=bar.update)
     if result.curve:
         fifths = np.array_split(result.curve, min(5, len(result.curve)))
         click.echo(
             "Learning curve (mean validation loss): " + " -> ".join(f"{part.mean():.3g}" for part in fifths)
         )
-    if result.loss_after is not None:
-        before = (
-            ""
-            if result.loss_before is None
-            else f", against {result.loss_before:.3g} for the current version"
+        click.echo(
+            f"Loss on held-out tasks: {result.loss_after:.3g}, against {result.loss_before:.3g} before the steps."
         )
-        click.echo(f"Loss on held-out tasks: {result.loss_after:.3g}{before}.")
+    if result.steps_undone:
+        click.echo("Warning: the gradient steps did harm on held-out tasks, so they were undone.", err=True)
     if result.kept:
-        version = store.save_prior(skill, result.prior, fresh=fresh)
-        click.echo(f"Stored prior version {version} of {skill}, from {result.prior.tasks} task(s).")
+        click.echo(f"Stored prior version {buffer.version} of {skill}, from {result.prior.tasks} task(s).")
     else:
-        click.echo("Warning: the new prior is worse on held-out tasks, so the current one stays.", err=True)
+        click.echo(f"Prior version {buffer.version} of {skill} stays; it holds every finished task already.")
     if curve:
         _plot(result.curve, curve)
 

@@ -53,7 +53,7 @@ def teach(skill: str, files: tuple[str, ...], robot_name: str | None, **options:
 )
 @click.option("--fresh", is_flag=True, help="Start from nothing, not from the current prior.")
 def learn(skill: str, steps: int, seed: int, curve: Path | None, fresh: bool) -> None:
-    """Update SKILL's prior from its stored tasks. A version that is worse on held-out tasks is not kept."""
+    """Update SKILL's prior from its finished tasks. Gradient steps that do harm are undone."""
     store = store_with(skill)
     from cml_robot.cli.learn_job import learn_skill
 

@@ -11,7 +11,7 @@ import click
 from cml_robot.errors import InputError
 
 if TYPE_CHECKING:
-    from cml_robot.store.store import Store
+    from cml_robot.store.store import Store, StoredTask
 
 
 @click.command()
@@ -21,8 +21,12 @@ def skills() -> None:
 
     store = Store()
     for skill in store.skills():
-        versions = store.prior_versions(skill)
-        prior = f"prior version {versions[-1]}" if versions else "no prior"
+        try:
+            version = store.current_version(skill)
+        except InputError as error:
+            click.echo(f"{skill}: {error}")
+            continue
+        prior = "no prior" if version is None else f"prior version {version}"
         click.echo(f"{skill}: {len(store.tasks(skill))} task(s), {prior}")
     if not store.skills():
         click.echo(f"There are no skills in {store.root}. 'cml-robot teach' stores one.")
@@ -37,17 +41,12 @@ def show(skill: str, as_json: bool) -> None:
     tasks: list[dict[str, Any]] = [
         {
             "task": task.number,
-            "takes": [
-                {"take": number, "name": take.name, "duration_s": take.duration}
-                for number, take in task.takes.items()
-            ],
+            "finished": task.finished,
+            "takes": [_take_entry(task, number) for number in task.take_numbers],
         }
         for task in store.tasks(skill)
     ]
-    priors = []
-    for version in store.prior_versions(skill):
-        prior = store.load_prior(skill, version)
-        priors.append({"version": version, "tasks": prior.tasks if prior else 0})
+    priors = [_prior_entry(store, skill, version) for version in store.prior_versions(skill)]
     if as_json:
         click.echo(
             json.dumps({"skill": skill, "robot": store.robot(skill), "tasks": tasks, "priors": priors})
@@ -55,12 +54,30 @@ def show(skill: str, as_json: bool) -> None:
         return
     click.echo(f"{skill}, for {store.robot(skill) or 'an unnamed robot'}")
     for task in tasks:
-        click.echo(f"  task {task['task']}")
+        click.echo(f"  task {task['task']}" + " (unfinished)" * (not task["finished"]))
         for take in task["takes"]:
-            click.echo(f"    take {take['take']}: {take['name'] or 'unnamed'} ({take['duration_s']:.1f} s)")
+            text = take.get("error") or f"{take['name'] or 'unnamed'} ({take['duration_s']:.1f} s)"
+            click.echo(f"    take {take['take']}: {text}")
     for entry in priors:
+        text = entry.get("error") or f"from {entry['tasks']} task(s)"
         current = " (current)" * (entry is priors[-1])
-        click.echo(f"  prior version {entry['version']}: from {entry['tasks']} task(s){current}")
+        click.echo(f"  prior version {entry['version']}: {text}{current}")
+
+
+def _take_entry(task: StoredTask, number: int) -> dict[str, Any]:
+    try:
+        take = task.take(number)
+    except InputError as error:
+        return {"take": number, "name": None, "duration_s": None, "error": str(error)}
+    return {"take": number, "name": take.name, "duration_s": take.duration}
+
+
+def _prior_entry(store: Store, skill: str, version: int) -> dict[str, Any]:
+    try:
+        prior = store.load_prior(skill, version)
+    except InputError as error:
+        return {"version": version, "tasks": None, "error": str(error)}
+    return {"version": version, "tasks": prior.tasks if prior else 0}
 
 
 @click.command()
@@ -68,9 +85,10 @@ def show(skill: str, as_json: bool) -> None:
 @click.argument("version", type=int)
 def restore(skill: str, version: int) -> None:
     """Make an earlier VERSION of SKILL's prior the current one. No version is lost."""
-    click.echo(
-        f"Version {version} is current again, as version {store_with(skill).restore_prior(skill, version)}."
-    )
+    store = store_with(skill)
+    click.echo(f"Version {version} is current again, as version {store.restore_prior(skill, version)}.")
+    if store.prior_is_outdated(skill):
+        click.echo("Warning: it may rest on removed takes, so the next learning starts afresh.", err=True)
 
 
 @click.command(short_help="Delete a take or a task of a skill.")
@@ -97,7 +115,7 @@ def export(skill: str, file: Path) -> None:
     from cml_robot.store.durable import staged, write_file
     from cml_robot.store.exchange import export_skill
 
-    data = export_skill(store_with(skill), skill)
+    data = export_skill(store_with(skill), skill, lambda text: click.echo(f"Warning: {text}", err=True))
     try:
         with staged(file.absolute(), f".{file.name}.incoming") as path:
             write_file(path, data)

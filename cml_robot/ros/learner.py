@@ -6,7 +6,9 @@ import contextlib
 import importlib
 import os
 import threading
+from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from std_msgs.msg import String, UInt8MultiArray
@@ -14,12 +16,12 @@ from std_msgs.msg import String, UInt8MultiArray
 from cml_robot.errors import CmlError, InputError
 from cml_robot.ros import names
 from cml_robot.ros.node import CmlNode, latched
-from cml_robot.ros.open_task import fit
 from cml_robot.ros.shared_value import Payload
 from cml_robot.ros.task_delivery import digest, task_from_bytes
-from cml_robot.skills.learner import DEFAULT_STEPS, SkillLearner, TrainingResult
+from cml_robot.skills.learner import DEFAULT_STEPS
 from cml_robot.skills.prior import Prior
-from cml_robot.store.store import Store
+from cml_robot.store.store import Store, StoredTask
+from cml_robot.store.training import Intake, SkillBuffer, buffer_tasks, train_skill
 
 
 class Learner(CmlNode):
@@ -30,10 +32,8 @@ class Learner(CmlNode):
         self._steps = self.setting("steps", 0, "Meta-gradient steps after each task; 0 for the default")
         path = self.setting("initial_prior", "", "File of the prior that a skill without one starts from")
         self._initial = _read_prior(path) if path else None
-        self._priors: dict[str, tuple[list[int], Prior | None]] = {}  # with the stored versions at the time
         self._digests: dict[tuple[str, int], str] = {}  # of stored tasks; the worker thread's alone
-        self._learners: dict[str, SkillLearner] = {}  # the worker thread's alone
-        self._read: dict[str, set[int]] = {}  # the tasks given to each of those
+        self._buffers: dict[str, SkillBuffer] = {}  # only `_train_waiting` uses them
         self._waiting: list[str] = []  # skills that may have new tasks in the store
         self._closing = threading.Event()
         self._publisher = self.create_publisher(UInt8MultiArray, names.PRIOR, latched())
@@ -58,15 +58,9 @@ class Learner(CmlNode):
         else:
             self._look_at(message.data)
 
-    def _prior(self, skill: str) -> Prior | None:
-        """The current one, which `cml-robot learn` or `restore` may have changed meanwhile."""
-        versions = self._store.prior_versions(skill)
-        if skill not in self._priors or self._priors[skill][0] != versions:
-            self._priors[skill] = versions, self._store.load_prior(skill) or self._initial
-        return self._priors[skill][1]
-
     def _publish(self, skill: str) -> None:
-        if (prior := self._prior(skill)) is not None:
+        """The current prior, which `cml-robot learn` or `restore` may have changed meanwhile."""
+        if (prior := self._store.load_prior(skill) or self._initial) is not None:
             self._publisher.publish(Payload(prior.to_bytes(), skill).to_message())
 
     def _receive(self, message: UInt8MultiArray) -> None:
@@ -75,8 +69,9 @@ class Learner(CmlNode):
     async def _take_in(self, payload: Payload) -> None:
         try:
             key = await self.in_background(partial(self._store_task, payload))
-        except CmlError as error:
-            self.announce("learning_failed", skill=payload.skill, reason=f"a task was not stored: {error}")
+        except Exception as error:
+            reason = f"a task was not stored: {self.explain(error)}"
+            self.announce("learning_failed", skill=payload.skill, reason=reason)
             return
         self._receipts.publish(String(data=f"{payload.skill}/{key}"))
         self._look_at(payload.skill)
@@ -107,54 +102,36 @@ class Learner(CmlNode):
         while self._waiting and not self._closing.is_set():
             skill = self._waiting.pop(0)
             try:
-                prior = self._prior(skill)
-                added, unseen, faults = await self.in_background(partial(self._add_stored, skill, prior))
-                for fault in faults:
-                    self.announce("learning_failed", skill=skill, reason=fault)
-                if not unseen:
-                    if added and prior:
-                        self.announce("prior_unchanged", skill=skill, tasks=int(prior.tasks))
-                    continue
-                self.announce("learning_started", skill=skill, new_tasks=unseen)
-                result = await self.in_background(partial(self._train, skill))
+                await self._train(skill)
             except Exception as error:
-                self._learners.pop(skill, None)  # the next try starts again from what is on disk
+                self._buffers.pop(skill, None)  # the next try starts again from what is on disk
                 self.announce("learning_failed", skill=skill, reason=self.explain(error))
-                continue
-            if result.kept:
-                self._priors[skill] = self._store.prior_versions(skill), result.prior
-                self._publish(skill)
-            self.announce(
-                "prior_updated" if result.kept else "prior_unchanged",
-                skill=skill,
-                tasks=int(result.prior.tasks) if result.prior else 0,
-            )
         self._training = False
 
-    def _add_stored(self, skill: str, prior: Prior | None) -> tuple[int, int, list[str]]:
-        """Buffer the finished tasks not yet read. Return how many, how many are new to the prior, and faults."""
-        if skill not in self._learners or self._learners[skill].prior is not prior:
-            self._learners[skill], self._read[skill] = SkillLearner(self._robot, prior), set()
-        added, unseen, faults = 0, 0, []
-        for task in self._store.tasks(skill):
-            if task.number in self._read[skill] or self._closing.is_set():
-                continue
-            try:
-                if not task.finished:
-                    continue
-                reference = fit(task.demonstrations, self._robot)[1]
-                added, unseen = added + 1, unseen + self._learners[skill].add(reference, task.scene)
-            except InputError as error:
-                faults.append(f"task {task.number} is left out: {error}")
-            self._read[skill].add(task.number)
-        return added, unseen, faults
-
-    def _train(self, skill: str) -> TrainingResult:
-        learner = self._learners[skill]
-        result = learner.train(self._steps or DEFAULT_STEPS, stop=self._closing.is_set)
+    async def _train(self, skill: str) -> None:
+        intake = await self.in_background(partial(self._buffer_tasks, skill))
+        buffer = self._buffers[skill]
+        for fault in intake.faults:
+            self.announce("learning_failed", skill=skill, reason=fault)
+        if not intake.new and not (buffer.fresh and intake.added):
+            if intake.added and buffer.learner.prior:
+                self.announce("prior_unchanged", skill=skill, tasks=int(buffer.learner.prior.tasks))
+            return
+        self.announce("learning_started", skill=skill, new_tasks=intake.new)
+        steps = self._steps or DEFAULT_STEPS
+        result = await self.in_background(partial(train_skill, buffer, steps, self._closing.is_set))
         if result.kept:
-            self._store.save_prior(skill, result.prior)
-        return result
+            self._publish(skill)
+        outcome = "prior_updated" if result.kept else "prior_unchanged"
+        self.announce(outcome, skill=skill, tasks=int(result.prior.tasks))
+
+    def _buffer_tasks(self, skill: str) -> Intake:
+        if skill not in self._buffers or self._buffers[skill].is_stale():
+            self._buffers[skill] = SkillBuffer.open(self._store, skill, self._robot, initial=self._initial)
+        return buffer_tasks(self._buffers[skill], self._until_closing)
+
+    def _until_closing(self, tasks: list[StoredTask]) -> Iterable[StoredTask]:
+        return takewhile(lambda _: not self._closing.is_set(), tasks)
 
 
 def _read_prior(path: str) -> Prior:

@@ -15,7 +15,7 @@ from std_msgs.msg import String, UInt8MultiArray
 
 from cml_robot import archive
 from cml_robot.demos.demonstration import Demonstration
-from cml_robot.errors import CmlError
+from cml_robot.errors import CmlError, InputError
 from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.scene_format import scene_from_dict, scene_to_dict
 from cml_robot.ros import names
@@ -65,6 +65,7 @@ class TaskSender:
         self._wanted = ""
         self._sent: dict[str, tuple[str, StoredTask]] = {}
         self._due = 0.0
+        self._reported: set[str] = set()  # why tasks cannot be read
         self._tasks = node.create_publisher(UInt8MultiArray, learner_topic(node, names.FINISHED_TASKS), 10)
         self._wish = node.create_publisher(String, learner_topic(node, names.WANTED_SKILL), latched())
         node.create_subscription(String, learner_topic(node, names.RECEIVED_TASKS), self._acknowledged, 100)
@@ -86,23 +87,32 @@ class TaskSender:
 
     async def _send_next(self) -> None:
         for skill in list(self._skills):
-            del self._skills[skill]
+            self._skills.pop(skill, None)  # a later round may have overtaken this one
             try:
-                found = await self._node.in_background(partial(self._undelivered, skill))
+                found, faults = await self._node.in_background(partial(self._undelivered, skill))
             except CmlError as error:
                 self._node.announce("task_unreadable", skill=skill, reason=str(error))
                 continue
+            for fault in faults:
+                if fault not in self._reported:
+                    self._reported.add(fault)
+                    self._node.announce("task_unreadable", skill=skill, reason=fault)
             if found:
                 task, key, data = found
                 self._skills[skill], self._sent[f"{skill}/{key}"] = None, (skill, task)
                 self._tasks.publish(Payload(data, skill).to_message())
 
-    def _undelivered(self, skill: str) -> tuple[StoredTask, str, bytes] | None:
+    def _undelivered(self, skill: str) -> tuple[tuple[StoredTask, str, bytes] | None, list[str]]:
+        """The first task to send, with its digest and bytes, and the faults of damaged ones before it."""
+        faults: list[str] = []
         for task in self._store.tasks(skill):
             if task.finished and not task.delivered:
-                takes = task.demonstrations
-                return task, digest(takes), task_to_bytes(takes, task.scene)
-        return None
+                try:
+                    takes = task.demonstrations
+                    return (task, digest(takes), task_to_bytes(takes, task.scene)), faults
+                except InputError as error:
+                    faults.append(str(error))
+        return None, faults
 
     def _acknowledged(self, message: String) -> None:
         if message.data in self._sent:

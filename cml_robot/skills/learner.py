@@ -26,6 +26,8 @@ _SETTINGS = Settings(weight_rate=1e-4, scalar_rate=0.08)
 _MOST_CONTROL_POINTS = 64
 _MOST_HELD_OUT = 8
 _SPLITS = 16  # on which versions are compared
+_FEWEST_TASKS = 3  # for gradient steps; with fewer, leaving one out leaves nothing to tell how tasks vary
+_LOSS_TOLERANCE = 1e-3  # relative
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,10 @@ class TrainingResult:
     """The outcome of ``SkillLearner.train``.
 
     Attributes:
-        prior: The best version: the new one if ``kept``, else the earlier one.
-        loss_before, loss_after: Of the earlier and the new version on held-out tasks; None where there is no such
-            version or task.
+        prior: The new version if ``kept``, else the earlier one. Either way it holds the added tasks.
+        kept: Whether there is a new version. False only if no task was new and the steps were undone.
+        loss_before, loss_after: On held-out tasks, before and after the gradient steps; None if none was made.
+        steps_undone: Whether the gradient steps raised that loss, or were stopped before it was known.
         curve: The validation loss at each step that had a feasible solution.
     """
 
@@ -44,10 +47,11 @@ class TrainingResult:
     loss_before: float | None
     loss_after: float | None
     curve: tuple[float, ...] = ()
+    steps_undone: bool = False
 
 
 class SkillLearner:
-    """Improves a prior as tasks are added. A new version is kept only if it is no worse on held-out tasks."""
+    """Improves a prior as tasks are added. Tasks always go in; gradient steps stay only if they do no harm."""
 
     def __init__(self, robot: Robot, prior: Prior | None = None, seed: int = 0) -> None:
         if prior is not None and tuple(prior.joint_names) != robot.joint_names:
@@ -79,47 +83,47 @@ class SkillLearner:
         stop: Callable[[], bool] | None = None,
         progress: Callable[[], object] | None = None,
     ) -> TrainingResult:
-        """Take up the added tasks, make ``steps`` meta-gradient steps, and keep the result unless it is worse.
+        """Take up the added tasks, make ``steps`` meta-gradient steps, and undo those if held-out tasks fare worse.
 
         Args:
             stop: Polled between steps; once it is true, training ends early.
             progress: Called after each step.
         """
-        online, stop = self._online, stop or (lambda: False)
+        online = self._online
+        stop = stop or (lambda: False)
         if online is None or not online.buffer:
             raise InputError("there is no task to learn from")
         tasks = cast("list[PastTask]", list(online.buffer.values()))
-        training = [task for task in tasks if task not in tasks[1::4][:_MOST_HELD_OUT]]
         remembered = self._remembered()
         held_out = (tasks[1::4] + remembered)[:_MOST_HELD_OUT]
+        training = [task for task in tasks if task not in held_out]
         curve = []
+        before = after = None
+        undone = False
         with single_threaded():
+            # The tasks are not put to the test: a few held-out ones cannot tell whether another task belongs.
             online.absorb()
-            candidates = [online.knowledge]
-            # With fewer tasks, leaving one out leaves nothing to tell how tasks vary.
-            for _ in range(steps if len(online.knowledge.solutions) > 2 else 0):
+            absorbed = online.knowledge
+            for _ in range(steps if len(absorbed.solutions) >= _FEWEST_TASKS else 0):
                 if stop():
                     break
-                curve.append(online.step(training))
+                loss = online.step(training)
+                if loss is not None:
+                    curve.append(loss)
                 if progress:
                     progress()
-            candidates.append(online.knowledge)
-            before, after = None, None
-            if held_out:
-                losses = self._compare(
-                    [*candidates, *([self.prior.knowledge] if self.prior else [])], held_out, stop
-                )
-                after, before = min(losses[:2]), losses[2] if self.prior else None
-                online.knowledge = candidates[losses.index(after)]
-        kept = before is None or (after is not None and after <= before * (1 + 1e-3) < np.inf)
-        if kept or self.prior is None:
-            pace = np.median([task.pace for task in tasks + remembered], axis=0)
-            network = cast(Network, online.knowledge.model)
-            gripper = common_events([task.gripper for task in tasks + remembered])[0]
-            self.prior = Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper)
-        return TrainingResult(
-            self.prior, kept, before, after, tuple(loss for loss in curve if loss is not None)
-        )
+            if curve:
+                before, after = self._compare([absorbed, online.knowledge], held_out, stop)
+                undone = not after <= before * (1 + _LOSS_TOLERANCE) < np.inf
+        if undone:
+            online.knowledge = absorbed
+        if undone and self.prior and self.prior.knowledge is absorbed and self.prior.tasks == online.seen:
+            return TrainingResult(self.prior, False, before, after, tuple(curve), undone)
+        pace = np.median([task.pace for task in tasks + remembered], axis=0)
+        network = cast(Network, online.knowledge.model)
+        gripper = common_events([task.gripper for task in tasks + remembered])[0]
+        self.prior = Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper)
+        return TrainingResult(self.prior, True, before, after, tuple(curve), undone)
 
     def _remembered(self) -> list[PastTask]:
         """The tasks that are known only by their solutions in the prior, as when it came from elsewhere."""

@@ -7,6 +7,7 @@
     skills/<skill>/tasks/000002.removed             empty; keeps the number from being reused (takes too)
     skills/<skill>/priors/000001.npz                Prior.to_bytes(); the highest number is the current one
     skills/<skill>/outdated                         present if takes were removed since the prior began
+    skills/<skill>/priors/000001.outdated           the same for a version that a fresh one has replaced
     skills/<skill>/tasks/000001/delivered           present once a learner node holds the task
     received/<skill>/prior.npz                      the last prior from a learner node
     locks/<skill>.lock
@@ -56,8 +57,14 @@ class StoredTask:
     @property
     def takes(self) -> dict[int, Demonstration]:
         """The demonstrations by take number, oldest first."""
-        paths = _numbered(self.folder / "takes")
-        return {number: _read(path, Demonstration.from_bytes) for number, path in paths.items()}
+        return {number: self.take(number) for number in self.take_numbers}
+
+    @property
+    def take_numbers(self) -> list[int]:
+        return list(_numbered(self.folder / "takes"))
+
+    def take(self, number: int) -> Demonstration:
+        return _read(self.folder / "takes" / f"{number:06d}.npz", Demonstration.from_bytes)
 
     @property
     def finished(self) -> bool:
@@ -178,19 +185,28 @@ class Store:
             folder = _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task")
             takes = _numbered(folder / "takes")
             path = _pick(takes, take, f"Task {task} of {skill!r} has no take")
-            self._outdate(skill)
+            if StoredTask(task, folder).finished:  # no prior learns from an open task
+                self._outdate(skill)
             retire(path if len(takes) > 1 else folder)
 
     def remove_task(self, skill: str, task: int) -> None:
         """Delete a task with all its takes. Its number is not used again."""
         with self._locked(skill):
             folder = _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task")
-            self._outdate(skill)
+            if StoredTask(task, folder).finished:
+                self._outdate(skill)
             retire(folder)
 
-    def prior_is_outdated(self, skill: str) -> bool:
-        """Whether the prior may rest on takes that have been removed since."""
-        return (self._folder(skill) / "outdated").exists()
+    def prior_is_outdated(self, skill: str, version: int | None = None) -> bool:
+        """Whether the current prior, or that version, may rest on takes that have been removed since."""
+        if (self._folder(skill) / "outdated").exists():
+            return True
+        return version is not None and self._outdated_marker(skill, version).exists()
+
+    def mark_outdated(self, skill: str) -> None:
+        """See `prior_is_outdated`. It holds until a ``fresh`` prior is saved."""
+        with self._locked(skill):
+            self._outdate(skill)
 
     @contextmanager
     def new_skill(self, skill: str) -> Iterator[Store]:
@@ -212,6 +228,9 @@ class Store:
         if self.prior_versions(skill):
             write_file(self._folder(skill) / "outdated", b"")
 
+    def _outdated_marker(self, skill: str, version: int) -> Path:
+        return self._folder(skill) / "priors" / f"{version:06d}.outdated"
+
     def tasks(self, skill: str) -> list[StoredTask]:
         """Return the skill's tasks, oldest first; none for an unknown skill."""
         return [StoredTask(number, path) for number, path in self._entries(skill, "tasks").items()]
@@ -223,6 +242,9 @@ class Store:
         """
         data = prior.to_bytes()
         with self._writing(skill, [prior.joint_names], robot) as folder:
+            if fresh and self.prior_is_outdated(skill):
+                for earlier in self.prior_versions(skill):
+                    write_file(self._outdated_marker(skill, earlier), b"")
             version = _next_number(folder / "priors")
             with staged(folder / "priors" / f"{version:06d}.npz") as path:
                 write_file(path, data)
@@ -232,10 +254,13 @@ class Store:
 
     def load_prior(self, skill: str, version: int | None = None) -> Prior | None:
         """Return a version of the skill's prior: by default the current one, if it has one."""
-        if version is not None:
-            return self._prior(skill, version)
-        versions = self.prior_versions(skill)
-        return self._prior(skill, versions[-1]) if versions else None
+        if version is None:
+            version = self.current_version(skill)
+        return None if version is None else self._prior(skill, version)
+
+    def current_version(self, skill: str) -> int | None:
+        """Return the version of the current prior, if there is one."""
+        return max(self.prior_versions(skill), default=None)
 
     def prior_versions(self, skill: str) -> list[int]:
         """Return the versions, oldest first. The last is the current one."""
@@ -243,7 +268,10 @@ class Store:
 
     def restore_prior(self, skill: str, version: int) -> int:
         """Make an earlier prior current by storing it again, and return its new version."""
-        return self.save_prior(skill, self._prior(skill, version))
+        prior = self._prior(skill, version)
+        if self.prior_is_outdated(skill, version):
+            self.mark_outdated(skill)
+        return self.save_prior(skill, prior)
 
     def _prior(self, skill: str, version: int) -> Prior:
         versions = self._entries(skill, "priors")

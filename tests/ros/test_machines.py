@@ -38,8 +38,8 @@ def test_two_robots_feed_one_learner_and_plan_on_while_it_is_away(start, client,
     events = {
         name: client.collect(String, f"/{name}/cml/events", client.latched) for name in ("a", "b", "hub")
     }
-    # With this seed's two tasks, the prior that has both is kept in whichever order they arrive.
-    shared, rng = "learner_namespace:=/hub", np.random.default_rng(2)
+    shared = "learner_namespace:=/hub"
+    rng = np.random.default_rng(0)
     for machine in "ab":
         node("fitter", machine, shared)
     adaptation = node("adaptation", "b", shared, "simulated:=true", TABLE)
@@ -47,6 +47,11 @@ def test_two_robots_feed_one_learner_and_plan_on_while_it_is_away(start, client,
     node("executor", "b", "simulated:=true", TABLE)
     node("viewer", "b")
     client.wait_for(lambda: heard("a", "ready") and len(heard("b", "ready")) == 5, 240)
+
+    # A damaged task does not hold up those after it.
+    store = Store(tmp_path / "a" / "store")
+    store.add_task("default", [letter_demonstration(panda, LetterPlacement(), np.random.default_rng(1))])
+    (store.tasks("default")[0].folder / "takes/000001.npz").write_bytes(b"damaged")
 
     # The tasks are finished before there is any learner.
     for machine in "ab":
@@ -56,7 +61,8 @@ def test_two_robots_feed_one_learner_and_plan_on_while_it_is_away(start, client,
     learner = node("learner", "hub")
     client.wait_for(lambda: any(event["tasks"] == 2 for event in heard("b", "prior_received")), 180)
     client.wait_for(lambda: heard("a", "task_delivered") and heard("b", "task_delivered"))
-    assert [len(Store(tmp_path / name / "store").tasks("default")) for name in ("a", "b", "hub")] == [1, 1, 2]
+    assert [len(Store(tmp_path / name / "store").tasks("default")) for name in ("a", "b", "hub")] == [2, 1, 2]
+    assert len(heard("a", "task_unreadable")) == 1
 
     learner.end()
     adaptation.end()

@@ -7,7 +7,9 @@ import pytest
 import cml_robot as cml
 from cml_robot.assets import asset_path
 from cml_robot.demos.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
+from cml_robot.meta.online import Settings
 from cml_robot.motion.warping import resample_evenly, warp
+from cml_robot.skills import learner as skill_learner
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +70,42 @@ def test_training_with_obstacles_moves_phi_and_lambda(panda, letters):
     assert not np.array_equal(result.prior.knowledge.weights, untrained.weights)
 
 
-def test_a_version_that_is_worse_on_held_out_tasks_is_not_kept(panda, shipped, letters):
-    learner, times = cml.SkillLearner(panda, shipped), np.linspace(0, 4, 100)
-    wild = letters[1][1].positions[0] + np.outer(np.sin(np.pi * times) ** 2, np.ones(7))
-    learner.add(cml.fit_reference([cml.Demonstration(panda.joint_names, times, wild)]))
-    result = learner.train(0)
-    assert not result.kept and result.prior is shipped and result.loss_after > result.loss_before
+@pytest.mark.parametrize("seed", range(12))
+def test_every_task_goes_in_whatever_the_seed(panda, letters, seed):
+    order = np.random.default_rng(seed).permutation(len(letters))
+    prior = None
+    for count, index in enumerate(order[:3], start=1):
+        learner = cml.SkillLearner(panda, prior, seed)
+        for earlier in order[: count - 1]:
+            assert not learner.add(letters[earlier][1])
+        assert learner.add(letters[index][1])
+        result = learner.train(2)
+        prior = result.prior
+        assert result.kept and prior.tasks == len(prior.knowledge.solutions) == count
+    assert result.steps_undone == (result.loss_after > 1.001 * result.loss_before)
+
+
+def test_harmful_steps_are_undone_and_the_new_task_stays(panda, shipped, letters, monkeypatch):
+    monkeypatch.setattr(skill_learner, "_SETTINGS", Settings(weight_rate=0.05))
+    learner = cml.SkillLearner(panda, shipped)
+    without_steps = cml.SkillLearner(panda, shipped)
+    for each in (learner, without_steps):
+        each.add(letters[0][1])
+    result = learner.train(3)
+    assert result.kept and result.steps_undone and result.loss_after > result.loss_before
+    assert result.prior.tasks == shipped.tasks + 1
+    assert result.prior.to_bytes() == without_steps.train(0).prior.to_bytes()
+
+    again = learner.train(3)
+    assert not again.kept and again.prior is result.prior
+
+
+def test_training_that_is_stopped_keeps_the_task(panda, shipped, letters):
+    learner = cml.SkillLearner(panda, shipped)
+    learner.add(letters[0][1])
+    steps = []
+    result = learner.train(5, stop=lambda: bool(steps), progress=lambda: steps.append(1))
+    assert result.kept and result.steps_undone and result.prior.tasks == shipped.tasks + 1
 
 
 def test_a_stored_prior_opens(panda):

@@ -57,6 +57,55 @@ def test_learning_after_a_removal_forgets_what_was_removed():
     assert "afresh" not in run("learn", "wave").output
 
 
+def test_a_removed_task_stays_removed_through_export_and_import(tmp_path):
+    run("import", FIXTURE)
+    run("remove", "wave", 2)
+    run("export", "wave", tmp_path / "before.zip")
+    run("learn", "wave")
+    run("export", "wave", tmp_path / "after.zip")
+    for name in ("before", "after"):
+        run("import", tmp_path / f"{name}.zip", "--as", name)
+        assert ("afresh" in run("learn", name).output) == (name == "before")
+        assert Store().load_prior(name).tasks == 1
+
+
+def test_a_stored_export_of_version_2_opens_and_knows_its_outdated_prior():
+    assert run("import", FIXTURE.with_name("skill-2.zip")).exit_code == 0
+    assert [Store().prior_is_outdated("wave", version) for version in (1, 2)] == [True, False]
+    assert "removed takes" in run("restore", "wave", 1).output
+    assert "afresh" in run("learn", "wave").output
+    assert Store().load_prior("wave").tasks == 1
+
+
+def test_a_damaged_prior_blocks_neither_show_nor_export(tmp_path, home):
+    run("import", FIXTURE)
+    run("restore", "wave", 1)
+    (home / "skills/wave/priors/000001.npz").write_bytes(b"damaged")
+    assert "version 1: Cannot read" in run("show", "wave").output
+    damaged, sound = json.loads(run("show", "wave", "--json").output)["priors"]
+    assert "000001.npz" in damaged["error"] and "error" not in sound
+    exported = run("export", "wave", tmp_path / "wave.zip")
+    assert exported.exit_code == 0 and "version 1 is left out" in exported.output
+    run("import", tmp_path / "wave.zip", "--as", "copy")
+    assert Store().load_prior("copy").to_bytes() == Store().load_prior("wave").to_bytes()
+
+    (home / "skills/wave/priors/000002.npz").write_bytes(b"")
+    assert "--fresh" in run("learn", "wave").output
+    assert "version 3" in run("learn", "wave", "--fresh").output
+
+
+def test_a_damaged_take_or_skill_is_listed_with_the_rest(tmp_path, home):
+    run("import", FIXTURE)
+    run("import", FIXTURE, "--as", "broken")
+    (home / "skills/broken/skill.json").write_text("{")
+    (home / "skills/wave/tasks/000001/takes/000001.npz").write_bytes(b"damaged")
+    assert "wave: 2 task(s)" in run("skills").output
+    shown = run("show", "wave").output
+    assert "take 1: Cannot read" in shown and "task 2" in shown
+    refused = run("export", "wave", tmp_path / "wave.zip")
+    assert refused.exit_code == 2 and "000001.npz" in refused.output and "remove" in refused.output
+
+
 def test_kills_and_a_full_disk_lose_nothing(tmp_path):
     # In a process of its own, because it forks.
     command = [sys.executable, "-m", "benchmarks", "durability", "--quick", "--check", "--out", tmp_path]
