@@ -23,17 +23,23 @@ from std_msgs.msg import String
 
 from cml_robot.errors import CmlError
 from cml_robot.ros import names
+from cml_robot.ros.arrivals import HEARTBEAT
 from cml_robot.ros.doctor import Finding
 from cml_robot.ros.settings import Settings
 
 _SKEW = 0.5  # s between a state's stamp and our clock
 _WATCH = 0.5  # s of listening after everything has appeared
+_LONGEST_DISCOVERY = 4 * HEARTBEAT  # s; some graphs never stop changing
+_RESEND = 1.0  # s
 _STATUS = "/follow_joint_trajectory/_action/status"
 _INPUTS = (names.OBSTACLES, names.SCENE, names.DEMONSTRATIONS, names.GOAL_POSE, names.GOAL_JOINTS)
 
 
 def check_graph(settings: Settings, patience: float) -> list[Finding]:
-    """Look at the caller's ROS domain, waiting up to ``patience`` s for what should be there."""
+    """Look at the caller's ROS domain, waiting up to ``patience`` s for what should be there.
+
+    Whatever the patience, nothing is called missing while discovery may still bring it.
+    """
     context = rclpy.Context()
     rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
     try:
@@ -69,17 +75,22 @@ class _Visit:
         described = overlay_of(settings.robot) is not None
         drives = "executor" in settings.nodes
         watches = drives or "adaptation" in settings.nodes or "fitter" in settings.nodes
-        self._spin(
-            self._patience,
-            lambda: (
+
+        def is_all_there() -> bool:
+            return bool(
                 (self._urdfs or not described)
                 and (self._stamps or not watches)
                 and (self._offers() or not drives)
                 and (self._clock or not settings.use_sim_time)
-            ),
-        )
+            )
+
+        self._spin(self._patience, is_all_there)
+        self._finish_discovery(is_all_there)
         self._spin(max(_WATCH, settings.state_timeout))
-        fresh = [name for name, at in self._heard.items() if time.monotonic() - at <= settings.state_timeout]
+        now = time.monotonic()
+        for _ in range(20):  # what came while this process was not scheduled is not the driver's delay
+            self._executor.spin_once(timeout_sec=0)
+        fresh = [name for name, at in self._heard.items() if now - at <= settings.state_timeout]
         if described and len(self._urdfs) != 1:
             yield self._no_description()
         else:
@@ -107,6 +118,25 @@ class _Visit:
         deadline = time.monotonic() + seconds
         while not done() and time.monotonic() < deadline:
             self._executor.spin_once(timeout_sec=0.05)
+
+    def _finish_discovery(self, is_all_there: Callable[[], bool]) -> None:
+        """Wait until the graph stops changing. DDS repeats a lost announcement only at its next heartbeat."""
+        known = None
+        changed_at = time.monotonic()
+
+        def is_settled() -> bool:
+            nonlocal known, changed_at
+            graph = (
+                self._node.get_node_names_and_namespaces(),
+                self._node.get_topic_names_and_types(),
+                self._node.get_service_names_and_types(),
+            )
+            if graph != known:
+                known = graph
+                changed_at = time.monotonic()
+            return time.monotonic() - changed_at > (_WATCH if is_all_there() else HEARTBEAT)
+
+        self._spin(_LONGEST_DISCOVERY, is_settled)
 
     def _published(self, keep: Callable[[str, list[str]], bool]) -> list[str]:
         topics = self._node.get_topic_names_and_types()
@@ -223,11 +253,14 @@ class _Visit:
         ):
             text = f"The QoS of {name}/joint_trajectory is transient local, which no command matches."
             return Finding(subject, text, "Make the controller's subscription volatile.")
-        state = self._ask(GetState, "get_state")
+        try:
+            state = self._ask(GetState, "get_state")
+            answer = self._ask(GetParameters, "get_parameters", names=["joints"])
+        except TimeoutError as silence:
+            return Finding(subject, str(silence), "Check that controller_manager runs and is not overloaded.")
         if state and state.current_state.label != "active":
             cure = f"Run: ros2 control set_controller_state {name.rpartition('/')[2]} active"
             return Finding(subject, f"{name} is {state.current_state.label}.", cure)
-        answer = self._ask(GetParameters, "get_parameters", names=["joints"])
         moved = list(answer.values[0].string_array_value) if answer and answer.values else []
         if moved and joints and set(moved) != set(joints):
             text = f"The joint names differ: {name} moves {', '.join(moved)}, the robot {', '.join(joints)}."
@@ -235,14 +268,25 @@ class _Visit:
         return Finding(subject, f"{name} listens by {' and '.join(offers)}.")
 
     def _ask(self, kind: Any, service: str, **request: Any) -> Any:
-        """The controller's answer, or None: one that is not from ros2_control may lack the service."""
+        """The controller's answer, or None: one that is not from ros2_control may lack the service.
+
+        Raises:
+            TimeoutError: If it has the service and does not answer.
+        """
         client: Any = self._node.create_client(kind, f"{self._controller}/{service}")
-        self._spin(_WATCH, client.service_is_ready)
+        self._spin(HEARTBEAT, client.service_is_ready)
         if not client.service_is_ready():
             return None
-        future = client.call_async(kind.Request(**request))
-        self._spin(self._patience, future.done)
-        return future.result() if future.done() else None
+        # A server that has not yet discovered this client loses its answer, so the question is repeated.
+        calls: list[Any] = []
+        deadline = time.monotonic() + max(self._patience, 2 * HEARTBEAT)
+        while time.monotonic() < deadline:
+            calls.append(client.call_async(kind.Request(**request)))
+            self._spin(_RESEND, lambda: any(call.done() for call in calls))
+            for call in calls:
+                if call.done():
+                    return call.result()
+        raise TimeoutError(f"{client.srv_name} does not answer.")
 
 
 def _choose(setting: str, candidates: list[str], otherwise: str) -> str:

@@ -1,5 +1,7 @@
 import json
+import signal
 import sys
+import threading
 import venv
 from pathlib import Path
 
@@ -61,6 +63,15 @@ def test_names_clocks_qos_and_an_inactive_controller(faults):
 
 def test_a_controller_of_other_joints(faults):
     found = faults(namespace="other")
+    assert list(found) == ["Controller"] and "joint names differ" in found["Controller"]
+
+
+def test_a_driver_that_is_slow_to_be_discovered_is_not_called_missing(driver, faults):
+    driver.process.send_signal(signal.SIGSTOP)
+    thaw = threading.Timer(1.5, driver.process.send_signal, [signal.SIGCONT])
+    thaw.start()
+    found = faults(0.1, namespace="other")
+    thaw.join()
     assert list(found) == ["Controller"] and "joint names differ" in found["Controller"]
 
 
