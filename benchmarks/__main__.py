@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from benchmarks.results import BadInput, MissingInput, Results
+from cml_robot.errors import InputError
 
 NAMES = (
     *("arm", "durability", "faults", "letters", "recording", "risk", "skills", "teaching"),
@@ -20,7 +21,7 @@ NAMES = (
 @click.command()
 @click.argument("name", type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="A smaller run, whose checks allow for its noise.")
-@click.option("--check", is_flag=True, help="Exit with status 1 if a target is missed.")
+@click.option("--check", is_flag=True, help="Exit with status 1 if a target is missed or cannot be measured.")
 @click.option(
     "--data",
     type=click.Path(path_type=Path),
@@ -46,11 +47,11 @@ def main(name: str, quick: bool, check: bool, data: Path, out: Path, **options: 
     results = Results(out / name, data, quick, **options)
     try:
         import_module(f"benchmarks.{name.replace('-', '_')}").run(results)
-    except MissingInput as reason:
-        click.echo(f"Skipped: {reason}")
+    except (MissingInput, ModuleNotFoundError, InputError) as reason:
+        results.not_measured(reason)
     except BadInput as reason:
         raise click.UsageError(str(reason)) from None
-    sys.exit(check and not results.all_met)
+    sys.exit(1 if check and not results.all_met else 0)
 
 
 if __name__ == "__main__":

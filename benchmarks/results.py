@@ -23,9 +23,16 @@ class Results:
     def __init__(self, folder: Path, data: Path, quick: bool, **options: Any) -> None:
         self.options = options  # those of a single benchmark
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.quick, self.all_met = folder, quick, True
+        self.folder = folder
+        self.quick = quick
+        self._verdicts: list[bool] = []
         self._data, self._file = data, folder / "results.md"
         self._file.write_text("")
+
+    @property
+    def all_met(self) -> bool:
+        """Whether there were targets, and each was measured and met."""
+        return bool(self._verdicts) and all(self._verdicts)
 
     def data(self, name: str) -> Path:
         """A file or folder of the real data."""
@@ -46,8 +53,13 @@ class Results:
 
     def target(self, name: str, measured: str, met: bool) -> None:
         """Report a figure against its target."""
-        self.all_met &= bool(met)
+        self._verdicts.append(bool(met))
         self.say(f"{'Met' if met else 'MISSED'}: {name}. Measured: {measured}.")
+
+    def not_measured(self, reason: object) -> None:
+        """Report that targets had to be skipped. They count as missed."""
+        self._verdicts.append(False)
+        self.say(f"NOT MEASURED: {str(reason).rstrip('.')}.")
 
 
 def mean_and_error(values: Sequence[float], digits: int = 1) -> str:

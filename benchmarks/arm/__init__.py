@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
 from threadpoolctl import threadpool_limits
@@ -11,14 +12,18 @@ from benchmarks.results import MissingInput, Results
 
 def run(results: Results) -> None:
     """Run every part whose data is there."""
+    for part in _parts():
+        try:
+            with threadpool_limits(1):
+                part(results)
+        except MissingInput as reason:
+            results.not_measured(reason)
+
+
+def _parts() -> list[Callable[[Results], None]]:
     for package in ("ompl", "movement_primitives"):
         if find_spec(package) is None:
             raise MissingInput(f"{package} is not installed; it comes with the 'benchmarks' extra")
     from benchmarks.arm import scaling, scenes, task_folder
 
-    for part in (task_folder.run, scenes.run_generated, scenes.run_reaches, scaling.run):
-        try:
-            with threadpool_limits(1):
-                part(results)
-        except MissingInput as reason:
-            results.say(f"Skipped: {reason}.")
+    return [task_folder.run, scenes.run_generated, scenes.run_reaches, scaling.run]
