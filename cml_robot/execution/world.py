@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.bullet_urdf import bullet_urdf
 from cml_robot.execution.quiet import quiet
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 
@@ -32,13 +33,14 @@ class World:
         self._client = -1
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise ExecutionError("PyBullet's window needs a display, and DISPLAY is not set.")
+        urdf = bullet_urdf(robot.urdf, gui)
         with quiet():
             self._client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         if self._client < 0:
             raise ExecutionError("PyBullet did not start. A process can have only one PyBullet window.")
         try:
             with quiet():
-                self.arm = self.loadURDF(str(robot.urdf), useFixedBase=True)
+                self.arm = self.loadURDF(str(urdf), useFixedBase=True)
         except pybullet.error as error:
             self.close()
             raise InputError(f"PyBullet cannot load {robot.urdf}: {error}") from error

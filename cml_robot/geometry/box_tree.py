@@ -22,15 +22,35 @@ def box_tree(lower: Array, upper: Array) -> BoxTree:
     size = max(2 * len(lower) - 1, 0)
     tree = BoxTree(np.zeros((size, 6)), np.zeros(size, dtype=np.int64), np.full(size, -1, dtype=np.int64))
     centres = lower + upper
-    pending = [(0, np.arange(len(lower)))] if size else []
-    while pending:
-        node, items = pending.pop()
-        tree.boxes[node, :3], tree.boxes[node, 3:] = lower[items].min(axis=0), upper[items].max(axis=0)
-        tree.skip[node] = node + 2 * len(items) - 1
-        if len(items) == 1:
-            tree.item[node] = items[0]
-            continue
-        items = items[np.argsort(centres[items, np.ptp(centres[items], axis=0).argmax()], kind="stable")]
-        half = len(items) // 2
-        pending += [(node + 1, items[:half]), (node + 2 * half, items[half:])]
+    # A whole level at a time: its nodes, how many boxes each holds, and those boxes in a row.
+    nodes = np.zeros(min(size, 1), dtype=np.int64)
+    counts = np.full(len(nodes), len(lower))
+    items = np.arange(len(lower))
+    levels = []
+    while len(nodes):
+        tree.skip[nodes] = nodes + 2 * counts - 1
+        is_leaf = counts == 1
+        in_leaf = np.repeat(is_leaf, counts)
+        tree.item[nodes[is_leaf]] = items[in_leaf]
+        items = items[~in_leaf]
+        nodes = nodes[~is_leaf]
+        counts = counts[~is_leaf]
+        if not len(nodes):
+            break
+        levels.append(nodes)
+        firsts = np.cumsum(counts) - counts
+        points = centres[items]
+        spread = np.maximum.reduceat(points, firsts) - np.minimum.reduceat(points, firsts)
+        owner = np.repeat(np.arange(len(nodes)), counts)
+        items = items[np.lexsort((centres[items, spread.argmax(axis=1)[owner]], owner))]
+        halves = counts // 2
+        nodes = np.c_[nodes + 1, nodes + 2 * halves].ravel()
+        counts = np.c_[halves, counts - halves].ravel()
+    leaves = tree.item >= 0
+    tree.boxes[leaves] = np.c_[lower, upper][tree.item[leaves]]
+    for nodes in reversed(levels):
+        first = tree.boxes[nodes + 1]
+        second = tree.boxes[tree.skip[nodes + 1]]
+        tree.boxes[nodes, :3] = np.minimum(first[:, :3], second[:, :3])
+        tree.boxes[nodes, 3:] = np.maximum(first[:, 3:], second[:, 3:])
     return tree

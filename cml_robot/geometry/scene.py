@@ -10,7 +10,8 @@ import numpy as np
 
 from cml_robot.arrays import fingerprint, positive
 from cml_robot.errors import InputError
-from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
+from cml_robot.geometry.limits import check_face_count, check_obstacle_count
+from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 
 DEFAULT_CLEARANCE = 0.01  # m
 DEFAULT_RISK = 0.01
@@ -64,6 +65,8 @@ class Scene:
                 f"risk must be a probability from {_LEAST_RISK:g} to {_MOST_RISK:g}, not {self.risk:g}"
             )
         object.__setattr__(self, "obstacles", _named(obstacles, "obstacle"))
+        check_obstacle_count(len(self.obstacles))
+        check_face_count(sum(len(shape.faces) for shape in self.obstacles if isinstance(shape, Mesh)))
         object.__setattr__(self, "clearance", positive(clearance, "clearance", allow_zero=True))
         listed = [regions] if isinstance(regions, (Region, Shape)) else regions
         given = [region if isinstance(region, Region) else Region(region) for region in listed]

@@ -12,6 +12,7 @@ import numpy as np
 from cml_robot.arrays import finite_array
 from cml_robot.errors import InputError
 from cml_robot.fields import Fields, located, suggest
+from cml_robot.geometry.limits import check_face_count, check_obstacle_count
 from cml_robot.geometry.meshes import read_mesh
 from cml_robot.geometry.moveit_scene import read_moveit_scene
 from cml_robot.geometry.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
@@ -24,10 +25,18 @@ _SHAPES: dict[str, type[Shape]] = {"sphere": Sphere, "box": Box, "cylinder": Cyl
 def scene_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Scene:
     """Read a scene; ``where`` names the source in errors. Files may be named only if ``folder`` is given."""
     given = Fields(mapping, where, SCENE_KEYS)
-    obstacles = [
-        shape_from_dict(item, f"{where}: obstacles[{index}]", folder)
-        for index, item in enumerate(given.sequence("obstacles"))
-    ]
+    items = given.sequence("obstacles")
+    with located(where):
+        check_obstacle_count(len(items))
+    obstacles = []
+    face_count = 0
+    for index, item in enumerate(items):
+        shape = shape_from_dict(item, f"{where}: obstacles[{index}]", folder)
+        obstacles.append(shape)
+        if isinstance(shape, Mesh):  # checked as it grows, since each line may name a large file
+            face_count += len(shape.faces)
+            with located(f"{where}: obstacles[0] to obstacles[{index}]"):
+                check_face_count(face_count)
     if "moveit_scene" in given:
         obstacles += _moveit_shapes(given["moveit_scene"], f"{where}: moveit_scene", folder)
     regions = [

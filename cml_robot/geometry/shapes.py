@@ -12,6 +12,7 @@ import numpy as np
 from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
 from cml_robot.geometry import doubt
+from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.poses import pose_matrix, unit_quaternion
 from cml_robot.geometry.solids import Solid, box_solid, cylinder_solid, mesh_solids
 
@@ -51,13 +52,17 @@ class Shape:
         self._set("touchable_by", tuple(map(str, links)))
         self._check_size()
         self._check_doubt()
-        if np.abs(self.position).max() > MAX_EXTENT or max(solid.reach for solid in self.solids) > MAX_EXTENT:
+        if np.abs(self.position).max() > MAX_EXTENT or self._reach() > MAX_EXTENT:
             raise InputError(
                 f"the shape is larger or farther away than {MAX_EXTENT:g} m; lengths are in metres"
+                + (", so check its 'scale'" if isinstance(self, Mesh) else "")
             )
 
     def _set(self, key: str, value: Any) -> None:
         object.__setattr__(self, key, value)
+
+    def _reach(self) -> float:
+        return max(solid.reach for solid in self.solids)
 
     def _check_doubt(self) -> None:
         if len(given := [key for key in doubt.KEYS if getattr(self, key) is not None]) > 1:
@@ -145,10 +150,15 @@ class Mesh(Shape):
     def _check_size(self) -> None:
         self._set("vertices", finite_array(self.vertices, (None, 3), "vertices"))
         faces = finite_array(self.faces, (None, 3), "faces")
+        check_face_count(len(faces))
         if not len(faces) or faces.min() < 0 or faces.max() >= len(self.vertices) or (faces % 1).any():
             raise InputError("faces must be one or more triples of indices into vertices")
         self._set("faces", faces.astype(np.int64))
         self.faces.setflags(write=False)
+
+    def _reach(self) -> float:
+        # Without the solids, which are slow to make and which a stored plan may never need.
+        return float(np.linalg.norm(self.vertices, axis=1)[self.faces].max())
 
     def _decompose(self) -> list[Solid]:
         return mesh_solids(self.vertices, self.faces)

@@ -71,9 +71,20 @@ def cylinder_solid(radius: float, height: float) -> Solid:
     return Solid(np.array([[0.0, 0.0, -height / 2], [0.0, 0.0, height / 2]]), disc=radius)
 
 
+def unique_rows(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows in order, and the index of each row among them. Faster than ``np.unique``."""
+    order = np.lexsort(rows.T[::-1])
+    ordered = rows[order]
+    is_new = np.ones(len(rows), dtype=bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    inverse = np.empty(len(rows), dtype=np.int64)
+    inverse[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], inverse
+
+
 def mesh_parts(vertices: Array, faces: Array) -> list[Array]:
     """Triangles (F_i, 3, 3) of each connected part of a mesh. Vertices that coincide count as one."""
-    merged = np.unique(vertices, axis=0, return_inverse=True)[1].reshape(-1)[faces]
+    merged = unique_rows(vertices)[1][faces]
     edges = (merged[:, [0, 0]].ravel(), merged[:, [1, 2]].ravel())
     graph = coo_matrix((np.ones(len(edges[0])), edges), shape=(len(vertices),) * 2)
     labels = connected_components(graph, directed=False)[1][merged[:, 0]]
@@ -94,20 +105,25 @@ def mesh_solids(vertices: Array, faces: Array) -> list[Solid]:
     """One solid for each closed convex part of a mesh, and one for each triangle of the other parts."""
     solids = []
     for triangles in mesh_parts(vertices, faces):
-        if _is_convex(triangles):
-            solids.append(Solid(hull_vertices(triangles.reshape(-1, 3))))
+        corners = _convex_corners(triangles)
+        if corners is not None:
+            solids.append(Solid(corners))
         else:
             solids.extend(Solid(triangle) for triangle in triangles)
     return solids
 
 
-def _is_convex(triangles: Array) -> bool:
-    """Whether the triangles are their hull's surface. A wrong yes is safe: the hull encloses them."""
+def _convex_corners(triangles: Array) -> Array | None:
+    """The hull's corners (V, 3), if the triangles are its surface. A wrong yes is safe: it encloses them."""
+    if len(triangles) < 4:
+        return None
+    points = unique_rows(triangles.reshape(-1, 3))[0]
     try:
-        hull = ConvexHull(triangles.reshape(-1, 3))
+        hull = ConvexHull(points)
     except QhullError:
-        return False
+        return None
     a, b, c = np.moveaxis(triangles - triangles.mean(axis=(0, 1)), 1, 0)
     area = np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
     volume = abs(np.einsum("ij,ij", a, np.cross(b, c))) / 6
-    return bool(abs(area / hull.area - 1) < 1e-4 and abs(volume / hull.volume - 1) < 1e-4)
+    is_convex = abs(area / hull.area - 1) < 1e-4 and abs(volume / hull.volume - 1) < 1e-4
+    return points[hull.vertices] if is_convex else None

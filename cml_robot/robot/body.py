@@ -15,8 +15,10 @@ from urdf_parser_py import urdf
 from cml_robot import archive
 from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
-from cml_robot.fields import located, read_bytes
-from cml_robot.geometry.meshes import enclosing_solid, read_mesh
+from cml_robot.fields import located
+from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
+from cml_robot.geometry.meshes import enclosing_solid
+from cml_robot.geometry.plausibility import scale_note
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.solids import Solid, box_solid
 from cml_robot.robot import cache
@@ -27,6 +29,7 @@ from cml_robot.robot.urdf import Description, origin_pose
 SKIN = 0.001  # m; PyBullet pads hulls by as much, so it never measures less clearance than was proved
 TOLERANCE = 0.0003  # m by which a hull may grow in return for fewer vertices
 _CACHE_VERSION = 1
+_LARGEST_LINK = 5.0  # m; a larger mesh is probably not in metres
 _SIDES = 48  # of the prism around a cylinder
 
 
@@ -45,7 +48,7 @@ class Hull:
 
 
 def link_hulls(description: Description) -> list[Hull]:
-    """A hull for each collision element, and for each object within an OBJ file."""
+    """A hull for each collision element, and for each object within a mesh file."""
     hulls = []
     for index, link in enumerate(description.links):
         for collision in link.collisions:
@@ -54,6 +57,20 @@ def link_hulls(description: Description) -> list[Hull]:
                 solids = _solids(collision.geometry)
             hulls += [Hull(index, transform(pose, solid.vertices), solid.radius + SKIN) for solid in solids]
     return hulls
+
+
+def mesh_notes(description: Description) -> list[str]:
+    """A note for each collision mesh that is empty, or implausibly large, small or far from its link."""
+    notes = []
+    for link in description.links:
+        for geometry in _meshes(link):
+            subject = f"The mesh {Path(geometry.filename).name} of {link.name}"
+            if solids := _solids(geometry):
+                points = np.concatenate([solid.vertices for solid in solids])
+                notes += scale_note(subject, points, "its origin", _LARGEST_LINK)
+            else:
+                notes.append(f"{subject} holds no triangles.")
+    return notes
 
 
 def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hull:
@@ -88,15 +105,24 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hu
 
 
 def links_lacking_geometry(description: Description, groups: Array, excused: Sequence[str]) -> list[str]:
-    """Links that seem solid, by a picture, a mass or a joint of their own, but have nothing to check."""
+    """Links that seem solid, by a picture, a mass or a joint of their own, but have nothing to check.
+
+    So does a link with an empty collision mesh, which may be a mere frame or a failed export.
+    """
     covered = {groups[index] for index, link in enumerate(description.links) if link.collisions}
     lacking = []
     for index, link in enumerate(description.links):
         heavy = link.inertial is not None and (link.inertial.mass or 0) > 0.1 and groups[index] > 0
         bare_joint = index > 0 and groups[index] == index and index not in covered
-        if not link.collisions and link.name not in excused and (link.visuals or heavy or bare_joint):
+        is_bare = not link.collisions and (link.visuals or heavy or bare_joint)
+        has_empty_mesh = not all(_solids(geometry) for geometry in _meshes(link))
+        if (is_bare or has_empty_mesh) and link.name not in excused:
             lacking.append(link.name)
     return lacking
+
+
+def _meshes(link: Any) -> list[Any]:
+    return [part.geometry for part in link.collisions if isinstance(part.geometry, urdf.Mesh)]
 
 
 def _solids(geometry: Any) -> list[Solid]:
@@ -117,17 +143,14 @@ def _solids(geometry: Any) -> list[Solid]:
 
 
 def _mesh_solids(path: Path, scale: Array) -> list[Solid]:
-    name = (
-        hashlib.sha256(read_bytes(path) + scale.tobytes() + repr(TOLERANCE).encode()).hexdigest() + ".hulls"
-    )
+    data = mesh_bytes(path)
+    recipe = repr((path.suffix.lower(), scale.tolist(), TOLERANCE, READER_VERSION))
+    name = hashlib.sha256(data + recipe.encode()).hexdigest() + ".hulls"
     try:
         meta, arrays = archive.unpack(cache.read(name), "body", _CACHE_VERSION)
         return [Solid(arrays[str(index)], radius=radius) for index, radius in enumerate(meta["radii"])]
     except InputError:  # not cached yet, or damaged
-        solids = [
-            enclosing_solid(vertices[np.unique(faces)] * scale, TOLERANCE)
-            for vertices, faces in read_mesh(path)
-        ]
+        solids = [enclosing_solid(vertices * scale, TOLERANCE) for vertices, _ in parse_mesh(data, path)]
     arrays = {str(index): solid.vertices for index, solid in enumerate(solids)}
     cache.write(
         name, archive.pack("body", _CACHE_VERSION, {"radii": [solid.radius for solid in solids]}, arrays)

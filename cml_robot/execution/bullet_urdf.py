@@ -1,0 +1,64 @@
+"""The URDF that PyBullet gets, with meshes as the certificate sees them.
+
+PyBullet's own readers know few formats, and turn a COLLADA file by its up axis.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from xml.etree import ElementTree
+
+from cml_robot.errors import InputError
+from cml_robot.geometry.mesh_formats.polygons import Triangles
+from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
+from cml_robot.robot import cache
+
+_HEADER = b"# converted by cml_robot\n"
+
+
+def bullet_urdf(urdf: Path, gui: bool) -> Path:
+    """A copy of a URDF, whose mesh paths are absolute, with plain OBJ files for its meshes."""
+    root = ElementTree.parse(urdf).getroot()
+    for link in root.findall("link"):
+        for part in (*link.findall("collision"), *link.findall("visual")):
+            mesh = part.find("geometry/mesh")
+            if mesh is None:
+                continue
+            path = Path(mesh.get("filename", ""))
+            converted = _plain_obj(path) if part.tag == "collision" else _picture(path, gui)
+            if converted is None:
+                link.remove(part)
+            else:
+                mesh.set("filename", str(converted))
+    xml = ElementTree.tostring(root)
+    return cache.write(f"{hashlib.sha256(xml).hexdigest()}.urdf", xml)
+
+
+def _picture(path: Path, gui: bool) -> Path | None:
+    """What to show for a visual mesh. An OBJ file is left as it is, for the sake of its colours."""
+    if path.suffix.lower() == ".obj" and path.is_file():
+        return path
+    try:
+        return _plain_obj(path) if gui else None
+    except InputError:  # only the picture suffers
+        return None
+
+
+def _plain_obj(path: Path) -> Path | None:
+    """The file's objects as an OBJ file, of which PyBullet makes a hull each. None if there are none."""
+    data = mesh_bytes(path)
+    name = f"{hashlib.sha256(data).hexdigest()}{path.suffix}.{READER_VERSION}.obj"
+    text = cache.read(name) or _obj_text(parse_mesh(data, path))
+    return None if text == _HEADER else cache.write(name, text)
+
+
+def _obj_text(objects: list[Triangles]) -> bytes:
+    lines = []
+    first = 1
+    for index, (vertices, faces) in enumerate(objects):
+        lines.append(f"o part_{index}\n")
+        lines += [f"v {x!r} {y!r} {z!r}\n" for x, y, z in vertices.tolist()]
+        lines += [f"f {a} {b} {c}\n" for a, b, c in (faces + first).tolist()]
+        first += len(vertices)
+    return _HEADER + "".join(lines).encode()
