@@ -41,6 +41,7 @@ setup(
         "daqp>=0.6",
         "filelock>=3.6",
         "Jinja2>=3.0",
+        "mapbox-earcut>=1.0",
         "matplotlib>=3.5",
         "numba>=0.55",
         "numpy>=1.21",
@@ -60,7 +61,15 @@ setup(
         # Community wheels, for machines without ROS. Never install them beside a system ROS.
         "ros": ["ros-rclpy[fastrtps]", "ros-common-interfaces"],
         "benchmarks": ["movement_primitives", "ompl", "pytransform3d"],
-        "test": ["import-linter>=2.15", "mypy", "pytest>=7", "ruff", "setuptools>=70.1", "types-PyYAML"],
+        "test": [
+            "import-linter>=2.15",
+            "mypy",
+            "pycollada>=0.7",
+            "pytest>=7",
+            "ruff",
+            "setuptools>=70.1",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

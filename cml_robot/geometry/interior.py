@@ -129,7 +129,9 @@ def _look_around(caster: RayCaster, points: Array) -> tuple[Array, Array]:
             -1, len(directions)
         )
         escaped[shut] += np.isinf(lengths).sum(axis=1)
-        lengths[np.isinf(lengths)] = 0
+        # The space is taken to end at its opening, which is about as far as the farthest face.
+        farthest = np.where(np.isinf(lengths), 0, lengths).max(axis=1, keepdims=True)
+        lengths = np.minimum(lengths, farthest)
         # Each ray stands for a cone, whose centroid is three quarters along it.
         volume[shut] += (lengths**3).sum(axis=1)
         moment[shut] += 0.75 * lengths**4 @ directions

@@ -9,6 +9,7 @@ import numpy as np
 
 from cml_robot.arrays import positive
 from cml_robot.errors import PlanningError
+from cml_robot.geometry.plausibility import scale_notes
 from cml_robot.geometry.scene import DEFAULT_RISK, Scene
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
@@ -47,6 +48,7 @@ def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
         task = replace(task, robot=task.robot.with_moving_gripper())
     scene, bound = task.scene, None
     notes = [*task.robot.notes, *(task.reference.notes if task.reference else ())]
+    notes += scale_notes(scene)
     if scene.risk != DEFAULT_RISK and not scene.is_doubtful:
         notes.append("A risk is given, but no obstacle's pose is in doubt, so all are taken as exact.")
     with single_threaded():

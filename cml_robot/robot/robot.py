@@ -16,7 +16,7 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
-from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, swept
+from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, swept
 from cml_robot.robot.chain import ancestors, build_tree, drivers_of, levers
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
@@ -61,6 +61,7 @@ class Robot:
                 )
             self.limits, notes = read_limits(description, self.joint_names, profile.joint_limits)
             hulls = link_hulls(description)
+            notes += mesh_notes(description)
             self.held_joints, self.hulls = self._hold_other_joints(hulls)
             self.tree = build_tree(description, self.joint_names, self.held_joints)
             added = {self.link_names.index(shape.name) for shape in self.attached}

@@ -3,6 +3,7 @@ import pytest
 import trimesh
 
 import cml_robot as cml
+from cml_robot.geometry import limits
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.scene_format import scene_from_dict
 from cml_robot.safety.clearance import clearances
@@ -52,3 +53,28 @@ def test_a_mesh_file_needs_a_folder_and_a_scale_other_than_zero(tmp_path):
         scene_from_dict({"obstacles": [shape]}, "topic")
     with pytest.raises(cml.InputError, match="scale"):
         scene_from_dict({"obstacles": [shape | {"scale": [1, 0, 1]}]}, "task", tmp_path)
+
+
+def test_an_arm_inside_a_two_sided_mesh_is_refused(panda):
+    box = trimesh.creation.box([4, 4, 4])
+    crate = cml.Mesh((0, 0, 0), box.vertices, np.r_[box.faces, box.faces[:, ::-1]], name="crate")
+    with pytest.raises(cml.PlanningError, match="inside crate"):
+        cml.plan(cml.Task(panda, start=panda.home, goal=panda.home + 0.1, obstacles=[crate]))
+
+
+@pytest.mark.parametrize(("scale", "noted"), [(1, True), (0.001, False), (1e-6, True)])
+def test_a_plan_notes_an_implausible_scale(panda, tmp_path, scale, noted):
+    trimesh.creation.box([50, 50, 50]).apply_translation([500, 0, 0]).export(tmp_path / "part.stl")
+    shape = {"shape": "mesh", "file": "part.stl", "scale": scale, "position": [1, 0, 0]}
+    scene = scene_from_dict({"obstacles": [shape]}, "task", tmp_path)
+    plan = cml.plan(cml.Task(panda, start=panda.home, goal=panda.home + 0.1, obstacles=scene.obstacles))
+    assert any("mesh part" in note and "'scale'" in note for note in plan.notes) == noted
+
+
+def test_too_many_obstacles_or_faces_are_refused(monkeypatch):
+    with pytest.raises(cml.InputError, match=r"task: .*limit of 20,000"):
+        scene_from_dict({"obstacles": [{}] * 20_001}, "task")
+    monkeypatch.setattr(limits, "MAX_FACES", 30)
+    posts = cml.Mesh((0, 0, 0), two_posts().vertices, two_posts().faces)
+    with pytest.raises(cml.InputError, match="limit of 30 faces"):
+        cml.Scene([posts, posts])

@@ -69,13 +69,15 @@ def _statements(text: bytes) -> Iterator[tuple[int, bytes]]:
             yield number - 1, b" ".join(pending)
             pending = []
         line = line.strip()
+        if not line:
+            continue
         if line.endswith(b"\\") and b"#" not in line:
             pending += line[:-1].split()
             continue
         if pending:
             line = b" ".join([*pending, line])
             pending = []
-        if line and not line.startswith(b"#"):
+        if not line.startswith(b"#"):
             yield number, line
     if pending:
         raise InputError("is cut short: its last line is continued")

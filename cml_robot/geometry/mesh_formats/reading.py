@@ -42,7 +42,7 @@ def mesh_bytes(path: Path) -> bytes:
 
 def parse_mesh(data: bytes, path: Path) -> list[Triangles]:
     """Each object of a file, with only the vertices that its faces use. A well-formed file may have none."""
-    with located(str(path)):
+    with located(str(path)), np.errstate(all="ignore"):  # what is not finite is refused in the end
         if not data:
             raise InputError("is empty")
         try:
