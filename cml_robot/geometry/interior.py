@@ -108,16 +108,23 @@ def _in_a_shell(caster: RayCaster, shell: Array, points: Array) -> Array:
 
 def _is_shut_in(caster: RayCaster, points: Array) -> Array:
     """Whether too little is open, seen from each of points (N, 3) and from the middle of the space round it."""
-    shut, middles = _look_around(caster, points)
+    share, middles = _look_around(caster, points)
+    viewpoints = points.copy()
     # The mouth of a deep bin looks small from its floor, but not from its middle.
-    suspects = np.flatnonzero(shut)
-    suspects = suspects[caster.free_lengths(points[suspects], middles[suspects] - points[suspects]) > 1]
-    shut[suspects] = _look_around(caster, middles[suspects])[0]
-    return shut
+    # From a corner, few rays tell where that is, so the move is made twice.
+    for _ in range(2):
+        unsure = np.flatnonzero((share > 0) & (share <= OPEN_SHARE))
+        unsure = unsure[caster.free_lengths(viewpoints[unsure], middles[unsure] - viewpoints[unsure]) > 1]
+        viewpoints[unsure] = middles[unsure]
+        share[unsure], middles[unsure] = _look_around(caster, viewpoints[unsure])
+    return share <= OPEN_SHARE
 
 
 def _look_around(caster: RayCaster, points: Array) -> tuple[Array, Array]:
-    """Whether each of points (N, 3) is shut in and, if so, the centroid (N, 3) of the space that it sees."""
+    """The open share (N,) of directions from points (N, 3), and the centroid (N, 3) of what each sees.
+
+    Both are left unfinished for a point as soon as its share exceeds ``OPEN_SHARE``.
+    """
     escaped = np.zeros(len(points))
     volume = np.full(len(points), 1e-30)
     moment = np.zeros((len(points), 3))
@@ -136,7 +143,7 @@ def _look_around(caster: RayCaster, points: Array) -> tuple[Array, Array]:
         volume[shut] += (lengths**3).sum(axis=1)
         moment[shut] += 0.75 * lengths**4 @ directions
         shut = escaped <= OPEN_SHARE * _VIEW_RAYS
-    return shut, points + moment / volume[:, None]
+    return escaped / _VIEW_RAYS, points + moment / volume[:, None]
 
 
 def _even_directions(count: int) -> Array:

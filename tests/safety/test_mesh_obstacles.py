@@ -55,11 +55,19 @@ def test_a_mesh_file_needs_a_folder_and_a_scale_other_than_zero(tmp_path):
         scene_from_dict({"obstacles": [shape | {"scale": [1, 0, 1]}]}, "task", tmp_path)
 
 
+def small_move(robot, obstacles):
+    times = np.linspace(0, 2, 50)
+    take = cml.Demonstration(
+        times=times, positions=robot.home + 0.1 * times[:, None], names=robot.joint_names
+    )
+    return cml.plan(cml.Task(robot, cml.fit_reference([take]), obstacles=obstacles))
+
+
 def test_an_arm_inside_a_two_sided_mesh_is_refused(panda):
     box = trimesh.creation.box([4, 4, 4])
     crate = cml.Mesh((0, 0, 0), box.vertices, np.r_[box.faces, box.faces[:, ::-1]], name="crate")
     with pytest.raises(cml.PlanningError, match="inside crate"):
-        cml.plan(cml.Task(panda, start=panda.home, goal=panda.home + 0.1, obstacles=[crate]))
+        small_move(panda, [crate])
 
 
 @pytest.mark.parametrize(("scale", "noted"), [(1, True), (0.001, False), (1e-6, True)])
@@ -67,7 +75,7 @@ def test_a_plan_notes_an_implausible_scale(panda, tmp_path, scale, noted):
     trimesh.creation.box([50, 50, 50]).apply_translation([500, 0, 0]).export(tmp_path / "part.stl")
     shape = {"shape": "mesh", "file": "part.stl", "scale": scale, "position": [1, 0, 0]}
     scene = scene_from_dict({"obstacles": [shape]}, "task", tmp_path)
-    plan = cml.plan(cml.Task(panda, start=panda.home, goal=panda.home + 0.1, obstacles=scene.obstacles))
+    plan = small_move(panda, scene.obstacles)
     assert any("mesh part" in note and "'scale'" in note for note in plan.notes) == noted
 
 
