@@ -58,7 +58,7 @@ def test_a_mesh_file_needs_a_folder_and_a_scale_other_than_zero(tmp_path):
 def small_move(robot, obstacles):
     times = np.linspace(0, 2, 50)
     take = cml.Demonstration(
-        times=times, positions=robot.home + 0.1 * times[:, None], names=robot.joint_names
+        times=times, positions=robot.home + 0.1 * times[:, None], joint_names=robot.joint_names
     )
     return cml.plan(cml.Task(robot, cml.fit_reference([take]), obstacles=obstacles))
 
