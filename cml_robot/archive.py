@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+import lzma
+import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -62,6 +65,12 @@ def reading(kind: str) -> Iterator[None]:
     except (
         zipfile.BadZipFile,
         zlib.error,
+        lzma.LZMAError,
+        OSError,  # bzip2's
+        struct.error,
+        tokenize.TokenError,  # this and the next from an array's header
+        SyntaxError,
+        AttributeError,
         LookupError,
         TypeError,
         ValueError,

@@ -18,6 +18,7 @@ class ArmState:
         self.joint_names = tuple(joint_names)
         self.timeout = timeout
         self.clock_offset: float | None = None  # by how much the last stamp was ahead of our ROS clock
+        self.queued = 0.0  # for how long the last message waited to be read
         self._columns = {name: column for column, name in enumerate(joint_names)}
         self._positions = np.full(len(joint_names), np.nan)
         self._velocities = np.zeros(len(joint_names))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from cml_robot.demos.gripper import GripperEvent
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan
+from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.progress import Progress
 from cml_robot.execution.run_log import RunLog
 from cml_robot.geometry.scene import Scene
@@ -22,7 +22,7 @@ from cml_robot.safety.certificate import certify_with
 from cml_robot.safety.clearance import FAR, Proximity
 from cml_robot.safety.contact_kernels import OBSTACLES
 from cml_robot.safety.plan import Plan
-from cml_robot.timing.braking import brake, remainder
+from cml_robot.timing.braking import brake
 
 SLOWEST = 0.01
 MAX_DEVIATION = 0.1  # rad or m
@@ -37,11 +37,26 @@ def checked_speed(speed: object) -> float:
     return float(speed)
 
 
+class _OnProvedPath(Proximity):
+    """For a motion that starts on a path that ``proved`` has cleared, keeping a ``share`` of the clearance.
+
+    Nothing is laid out again, so a stop takes no longer in a large scene.
+    """
+
+    def __init__(self, proved: Proximity, share: float) -> None:
+        vars(self).update(vars(proved))
+        self.required = share * proved.required
+
+    def require_clear(self, position: Array, when: str, time: float | None = None) -> None:
+        """The path's certificate covers the start. To ask again would visit every face of every mesh."""
+
+
 class Run:
     """A plan at ``speed`` times its pace, proved again as it will be sent. Times are the caller's, in s.
 
     Attributes:
         trajectory: What to send.
+        proof: Decides whether it may go on in a new scene.
         progress: Along what the controller was sent last: ``trajectory``, or the stop.
     """
 
@@ -56,6 +71,7 @@ class Run:
             self._clearance = certify_with(self._certified, self.trajectory).clearance
         except PlanningError as error:
             raise ExecutionError(f"at speed {speed:g} the plan fails its certificate: {error}") from error
+        self.proof = PathProof(self._robot, plan, self.trajectory)
         self.begin(0.0)
 
     def begin(self, now: float) -> None:
@@ -111,16 +127,13 @@ class Run:
         """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
         if scene.fingerprint == self._present.scene.fingerprint:
             return
-        self._present = Proximity(self._robot, scene)
-        # A new bound takes far longer than a stop may wait.
-        for shape in scene.obstacles:
-            if shape.is_doubtful and shape not in self.plan.scene.obstacles:
-                raise ExecutionError(
-                    f"{shape.name} is in doubt, and the plan's risk bound does not cover it as it is now"
-                )
-        if scene.is_doubtful and self.plan.risk is not None and self.plan.risk.bound > scene.risk:
-            raise ExecutionError(f"the risk may now be only {scene.risk:g}, which is below the plan's bound")
-        certify_with(self._present, remainder(self.progress.trajectory, self.progress.reached))
+        self.enter_scene(Proximity(self._robot, scene))
+        self.proof.check(self._present, self.progress.reached)
+
+    def enter_scene(self, proximity: Proximity) -> None:
+        """Measure in a new scene from now on. ``proximity`` was laid out for ``proof.robot``, in any process."""
+        proximity.robot = self._robot
+        self._present = proximity
 
     def due_gripper_events(self) -> list[GripperEvent]:
         """Those whose place the arm has reached, each once."""
@@ -135,15 +148,13 @@ class Run:
         Its knots are on the path, but its pieces may stray by micrometres, so where the plan has no clearance
         to spare it may use the share that tracking error may. Failing that, the arm is held where it is.
         """
-        at, scene = self.progress.commanded(now), self.plan.scene
+        at = self.progress.commanded(now)
         if at < self.trajectory.duration:
             stop = brake(self.trajectory, at, self._robot.limits)
-            with contextlib.suppress(PlanningError):
-                certify_with(self._certified, stop)
-                return stop
-            with contextlib.suppress(PlanningError):
-                certify_with(Proximity(self._robot, replace(scene, clearance=_KEPT * scene.clearance)), stop)
-                return stop
+            for share in (1.0, _KEPT):
+                with contextlib.suppress(PlanningError):
+                    certify_with(_OnProvedPath(self._certified, share), stop)
+                    return stop
         return _still(self._robot, self.trajectory.sample(at))
 
     def begin_stop(self, stop: Trajectory, now: float) -> None:

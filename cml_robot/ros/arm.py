@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 
+from cml_robot.errors import InputError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names
+from cml_robot.ros.arrivals import arrival
 from cml_robot.ros.messages import seconds
 from cml_robot.ros.node import CmlNode
 
 _BURST, _PAUSE = 3, 0.02  # messages, s
+_LARGEST_STATE = 64 << 10  # bytes; about a thousand joints
 _SAME_CLOCK = 2.0  # s; no transport delay explains more
 
 
@@ -44,15 +49,19 @@ def watch_arm(node: CmlNode, robot: Robot) -> ArmState:
 
     ration = _Ration(node)
 
-    def receive(message: JointState) -> None:
+    def receive(data: bytes, info: Mapping[str, Any]) -> None:
         ration.spend()
+        if len(data) > _LARGEST_STATE:
+            raise InputError(f"it is larger than {_LARGEST_STATE >> 10} KiB")
+        message = deserialize_message(data, JointState)
+        state.queued = max(0.0, time.monotonic() - arrival(info))
         state.update(message.name, message.position, message.velocity, time.monotonic())
         if stamp := seconds(message.header.stamp):
             state.clock_offset = stamp - node.get_clock().now().nanoseconds * 1e-9
 
     # Best effort matches every publisher.
     qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
-    node.create_subscription(JointState, names.JOINT_STATES, receive, qos, callback_group=ration)
+    node.subscribe_raw(JointState, names.JOINT_STATES, receive, qos, callback_group=ration)
     return state
 
 

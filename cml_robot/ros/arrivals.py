@@ -25,6 +25,30 @@ def sender(info: Mapping[str, Any]) -> bytes | None:
     return bytes(gid["data"]) if gid else None
 
 
+def arrival(info: Mapping[str, Any]) -> float:
+    """When a message reached this process, by ``time.monotonic()``. It may have waited since."""
+    stamp = info.get("received_timestamp")  # ns of the wall clock; 0 from a middleware that keeps none
+    waited = max(0.0, time.time() - stamp * 1e-9) if stamp else 0.0
+    return time.monotonic() - waited
+
+
+class Gaps:
+    """Counts the messages that a topic has lost, where rclpy names their publishers."""
+
+    def __init__(self) -> None:
+        self._last: dict[bytes, int] = {}
+
+    def before(self, info: Mapping[str, Any]) -> int:
+        """How many are missing between this message and the last from its publisher."""
+        publisher = sender(info)
+        number = info.get("publication_sequence_number")
+        if publisher is None or number is None:
+            return 0
+        expected = self._last.get(publisher, number - 1) + 1
+        self._last[publisher] = number
+        return max(0, int(number - expected))
+
+
 def is_best_effort(publisher: Any) -> bool:
     """Of a ``TopicEndpointInfo``."""
     return bool(publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT)

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import gc
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.parameter import Parameter
-from std_msgs.msg import String
 from std_srvs.srv import SetBool
-from visualization_msgs.msg import MarkerArray
 
 from cml_robot.arrays import positive
 from cml_robot.assets import data_home
-from cml_robot.errors import CmlError, ExecutionError, InputError
+from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
-from cml_robot.geometry.scene import Scene
-from cml_robot.ros import arm, formats, names
+from cml_robot.ros import arm, names
 from cml_robot.ros.commanding import ArmChannel, checked_interface
-from cml_robot.ros.frames import watch_frames
 from cml_robot.ros.gripper_channel import GripperChannel
-from cml_robot.ros.node import CmlNode, NotReady
-from cml_robot.ros.scene_input import SceneInput
-from cml_robot.ros.shared_value import Followed, Owned, Payload
+from cml_robot.ros.node import CmlNode
+from cml_robot.ros.scene_keeper import SCENE_TIMEOUT, SceneKeeper
+from cml_robot.ros.shared_value import Followed
 from cml_robot.ros.supervisor import Supervisor
 from cml_robot.safety.plan import Plan
 
-_CHECKS = {"speed": checked_speed, "interface": checked_interface}
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "speed": checked_speed,
+    "interface": checked_interface,
+    "scene_timeout": partial(positive, what="scene_timeout"),
+}
 
 
 class Executor(CmlNode):
@@ -38,32 +40,31 @@ class Executor(CmlNode):
         self._simulated = arm.is_simulated(self)
         self._arm = arm.watch_arm(self, self._robot)
         controller = self.setting("controller", names.CONTROLLER, "Name of the joint trajectory controller")
-        frames = watch_frames(self, self._robot, self._simulated, changed=self._publish_scene)
-        self._input = SceneInput(frames)
-        self._scene_arrived = self._simulated
         self._executing = False
         self._enabled = self._simulated
         self._exiting = False
         self._supervisor: Supervisor | None = None  # while the arm is on its way
         self._stop_reason = ""  # of a stop that came before the sending
         self._declare_motion_settings()
-        self._plan = Followed(self, names.CERTIFIED_PLAN)
-        self._known_scene = Owned(self, names.KNOWN_SCENE, self._catch_up_with_scene)
+        self._plan = Followed(self, names.CERTIFIED_PLAN, paused=lambda: self._moving() is not None)
         self._channel = ArmChannel(self, controller, self._simulated)
         gripper = self.setting("gripper_controller", "", "Name of the gripper's controller; empty for none")
         self._gripper = GripperChannel(self, self._robot, gripper, self._simulated) if gripper else None
-        self.listen(MarkerArray, names.OBSTACLES, self._receive_scene, depth=1000)
-        self.listen(String, names.SCENE, self._receive_scene)
+        self._scene = SceneKeeper(self, self._robot, self._simulated, self._moving, self._stop)
         self.serve(names.EXECUTE, self._serve_execute)
-        self.serve(names.STOP, self._serve_stop)
-        self.create_service(SetBool, names.ENABLE, self._serve_enable)
-        self.health_checks += [self._check_joint_states, self._scene]
+        self.time_requests(self.serve(names.STOP, self._serve_stop), self._announce_stop)
+        self.time_requests(
+            self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop
+        )
+        self.health_checks += [self._check_joint_states, self._scene.understood]
 
     def _declare_motion_settings(self) -> None:
         meaning = "Share of the planned pace, 0.01 to 1, from the next run on"
         descriptor = ParameterDescriptor(description=meaning, dynamic_typing=True)  # so that 1 means 1.0
         self.declare_parameter("speed", 1.0 if self._simulated else 0.1, descriptor)
         self.setting("interface", "auto", "auto, action or topic, from the next run on", changeable=True)
+        meaning = "Seconds that the arm goes on in a scene that is not yet proved, from the next run on"
+        self.setting("scene_timeout", SCENE_TIMEOUT, meaning, changeable=True)
         deviation = self.setting("max_deviation", MAX_DEVIATION, "Distance off the path that stops a joint")
         self._max_deviation = positive(deviation, "max_deviation")
         for name, check in _CHECKS.items():
@@ -71,14 +72,15 @@ class Executor(CmlNode):
         self.add_on_set_parameters_callback(_check_settings)
 
     async def start(self) -> None:
-        self._publish_scene()
         await self.in_background(partial(warm_up, self._robot))
+        await self._scene.start()
         gc.freeze()  # a full collection of all that was imported would hold up a stop
 
     async def close(self) -> None:
         self._exiting = True
         self._stop("the executor was told to exit", time.monotonic())
         await self.until(lambda: not self._executing, 3.0)
+        self._scene.close()
 
     def _check_joint_states(self) -> None:
         try:
@@ -86,45 +88,10 @@ class Executor(CmlNode):
         except ExecutionError as error:
             raise ExecutionError(f"{error}; {arm.explain_silence(self, self._arm)}") from None
 
-    def _receive_scene(self, message: MarkerArray | String) -> None:
-        seen = time.monotonic()
-        if isinstance(message, String):
-            self._input.apply_yaml(message.data)
-        else:
-            self._input.apply_markers(message)
-        self._scene_arrived = True
-        self._publish_scene(seen)
-
-    def _scene(self) -> Scene:
-        if not self._scene_arrived:
-            raise NotReady(
-                f"no scene has arrived on /{names.OBSTACLES} or /{names.SCENE}, not even an empty one"
-            )
-        return self._input.scene()
-
-    def _publish_scene(self, seen: float | None = None) -> None:
-        seen = seen or time.monotonic()
-        try:
-            scene = self._scene()
-        except NotReady:
-            return
-        except InputError as error:
-            self._stop(str(error), seen)
-            self.announce("scene_refused", reason=str(error))
-            return
-        if self._supervisor is not None and not self._supervisor.reason:
-            try:  # first, because a stop must not wait for the publishing
-                self._supervisor.run.change_scene(scene)
-            except CmlError as error:
-                self._stop(f"the scene changed: {error}", seen)
-        payload = Payload(formats.scene_to_bytes(scene))
-        if payload != self._known_scene.payload:
-            self._known_scene.publish(payload)
-            self.announce("scene_changed", obstacles=len(scene.obstacles))
-
-    async def _catch_up_with_scene(self) -> None:
-        await self.settle()
-        self._scene()
+    def _moving(self) -> Run | None:
+        """The run that is on its way and has not been stopped."""
+        supervisor = self._supervisor
+        return None if supervisor is None or supervisor.reason else supervisor.run
 
     async def _serve_execute(self) -> str:
         if self._executing:
@@ -139,6 +106,8 @@ class Executor(CmlNode):
                 raise ExecutionError(reason) from error
             await supervisor.watch()
             self._supervisor = None
+            if self._scene.finding:
+                supervisor.reason += f"; {self._scene.finding}"
             await self._report(supervisor)
         finally:
             self._executing, self._supervisor = False, None
@@ -154,21 +123,23 @@ class Executor(CmlNode):
         data = (await self._plan.current()).data
         if not data:
             raise ExecutionError(f"there is no certified plan; call /{names.PLAN} first")
-        plan = Plan.from_bytes(data)
+        plan = await self.in_background(partial(Plan.from_bytes, data))
         if plan.gripper and self._gripper is None and not self._simulated:
             raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
         speed, interface = (self.get_parameter(name).value for name in ("speed", "interface"))
         run = await self.in_background(partial(Run, self._robot, plan, speed, self._max_deviation))
+        self._scene.expect(run, self.get_parameter("scene_timeout").value)
         gripper = self._gripper if plan.gripper else None
         await self._channel.connect(interface)
         if gripper is not None:
             await gripper.connect("topic" if interface == "topic" else "auto")
         await self.settle()
+        await self._scene.until_read(cancelled=lambda: self._stop_reason)
         # Nothing is awaited from here to the sending, so what is checked is still true then.
         if self._stop_reason:
             raise ExecutionError(f"stopped before the start: {self._stop_reason}")
         self._check_joint_states()
-        check_start(plan, self._scene(), self._arm, time.monotonic())
+        check_start(plan, self._scene.understood(), self._arm, time.monotonic())
         if gripper is not None:
             gripper.check_receivers()
         supervisor = Supervisor(self, run, self._arm, self._channel, gripper)
@@ -190,13 +161,13 @@ class Executor(CmlNode):
         self.announce("run_ended", completed=not log.reason, **details, **log.summary)
 
     async def _serve_stop(self) -> str:
-        self._stop(f"/{names.STOP} was called", time.monotonic())
+        self._send_stop(f"/{names.STOP} was called")
         return "the arm is braking" if self._supervisor else "the arm was not moving"
 
     def _serve_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._enabled = request.data
         if not request.data:
-            self._stop("motion was disabled", time.monotonic())
+            self._send_stop("motion was disabled")
         speed = self.get_parameter("speed").value
         self.announce("motion_enabled" if request.data else "motion_disabled", speed=speed)
         response.success = True
@@ -204,8 +175,16 @@ class Executor(CmlNode):
         return response
 
     def _stop(self, reason: str, seen: float) -> None:
+        self._send_stop(reason)
+        self._announce_stop(seen)
+
+    def _announce_stop(self, seen: float) -> None:
         if self._supervisor is not None:
-            self._supervisor.stop(reason, seen)
+            self._supervisor.announce_stop(seen)
+
+    def _send_stop(self, reason: str) -> None:
+        if self._supervisor is not None:
+            self._supervisor.send_stop(reason)
         elif self._executing:
             self._stop_reason = self._stop_reason or reason
 

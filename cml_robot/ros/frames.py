@@ -5,7 +5,6 @@ Frames on /tf move, and a pose in one is only as good as its timing, so they are
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from cml_robot.errors import InputError
@@ -14,11 +13,16 @@ from cml_robot.fields import Fields, load_yaml, located
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.node import CmlNode, latched
 
+try:
+    from tf2_msgs.msg import TFMessage
+except ImportError:  # the pip wheels of ROS lack it
+    TFMessage = None  # type: ignore[assignment,misc,unused-ignore]
 
-def watch_frames(
-    node: CmlNode, robot: Robot, simulated: bool, changed: Callable[[], None] = lambda: None
-) -> Frames:
-    """Frames that stay up to date, calling ``changed`` when they do. The simulator's base is at ``world``."""
+TOPIC = "/tf_static"
+
+
+def given_frames(node: CmlNode, robot: Robot, simulated: bool) -> Frames:
+    """Those of the URDF and the parameter. The simulator's base is at ``world``."""
     frames = Frames([robot.base_link, "world"] if simulated else [robot.base_link])
     frames.add_fixed_links(robot)
     text = node.setting("frames", "", "YAML of fixed frames: {NAME: {parent, position, orientation}}")
@@ -29,21 +33,30 @@ def watch_frames(
         parent, position = str(given.get("parent", robot.base_link)), given["position"]
         with located(given.where):
             frames.add(parent, name, position, given.get("orientation", (0, 0, 0, 1)))
-    try:
-        from tf2_msgs.msg import TFMessage
-    except ImportError:  # the pip wheels of ROS lack it
-        return frames
+    return frames
+
+
+def add_transforms(frames: Frames, message: Any) -> dict[str, str]:
+    """Take in a ``TFMessage``, and return the reason for each frame that is refused."""
+    refused = {}
+    for stamped in message.transforms:
+        p = stamped.transform.translation
+        q = stamped.transform.rotation
+        try:
+            frames.add(stamped.header.frame_id, stamped.child_frame_id, (p.x, p.y, p.z), (q.x, q.y, q.z, q.w))
+        except InputError as error:
+            refused[stamped.child_frame_id] = str(error)
+    return refused
+
+
+def watch_frames(node: CmlNode, robot: Robot, simulated: bool) -> Frames:
+    """Frames that stay up to date."""
+    frames = given_frames(node, robot, simulated)
 
     def receive(message: Any) -> None:
-        for stamped in message.transforms:
-            p, q = stamped.transform.translation, stamped.transform.rotation
-            try:
-                frames.add(
-                    stamped.header.frame_id, stamped.child_frame_id, (p.x, p.y, p.z), (q.x, q.y, q.z, q.w)
-                )
-            except InputError as error:
-                node.announce("frame_refused", frame=stamped.child_frame_id, reason=str(error))
-        changed()
+        for frame, reason in add_transforms(frames, message).items():
+            node.announce("frame_refused", frame=frame, reason=reason)
 
-    node.create_subscription(TFMessage, "/tf_static", receive, latched(100))
+    if TFMessage is not None:
+        node.create_subscription(TFMessage, TOPIC, receive, latched(100))
     return frames

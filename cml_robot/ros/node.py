@@ -7,6 +7,8 @@ changes only at an ``await``. What is passed to ``in_background`` must not touch
 from __future__ import annotations
 
 import concurrent.futures
+import functools
+import inspect
 import json
 import math
 import os
@@ -14,7 +16,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 import rclpy
@@ -37,16 +39,19 @@ from cml_robot.cli.progress import announcing_compilation
 from cml_robot.errors import CmlError, InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names, robot_description
-from cml_robot.ros.arrivals import HEARTBEAT, Arrivals
+from cml_robot.ros.arrivals import HEARTBEAT, Arrivals, arrival
 from cml_robot.ros.graph import LAUNCHER_VARIABLE
 
 T = TypeVar("T")
+Receiver = Callable[[Any, Mapping[str, Any]], None]  # takes a message and its info
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.01  # s
 _QUIET, _MOST_SETTLING = 5, 30  # polls, not seconds: a starved process has not looked at its input
 _LOOK = 0.5  # s between looks for new publishers
 _CLOSING = 4.0  # s; `ros2 launch` sends SIGTERM after 5
+_LONGEST_DRAIN = 0.002  # s for which a queue is emptied before others have their turn
+_REFUSAL_PAUSE = 1.0  # s between reports of bad messages on one topic
 _received: list[int] = []  # signals
 
 
@@ -68,6 +73,8 @@ class CmlNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.exit_status: int | None = None  # set to end the process
+        self.is_open = True  # until it begins to close
+        self._refused: dict[str, float] = {}  # when each topic's last bad message was reported
         self._group = ReentrantCallbackGroup()
         self._worker = concurrent.futures.ThreadPoolExecutor(1)
         self._jobs: list[concurrent.futures.Future[Any]] = []
@@ -135,7 +142,7 @@ class CmlNode(Node):
         record = {"event": event, "node": self.get_name(), **details}
         self._events.publish(String(data=json.dumps(record)))
         self._last_event = record
-        text = " ".join([event, *(f"{key}={value}" for key, value in details.items())])
+        text = _sendable(" ".join([event, *(f"{key}={value}" for key, value in details.items())]))
         if "reason" in details:
             self.get_logger().warning(text)
         else:
@@ -146,13 +153,13 @@ class CmlNode(Node):
         event = self._last_event
         status = DiagnosticStatus(name=self.get_fully_qualified_name(), hardware_id="cml_robot")
         status.level = DiagnosticStatus.WARN if "reason" in event else DiagnosticStatus.OK
-        status.message = ": ".join(str(event[key]) for key in ("event", "reason") if key in event)
-        status.values = [KeyValue(key=key, value=str(value)) for key, value in event.items()]
+        status.message = ": ".join(_sendable(event[key]) for key in ("event", "reason") if key in event)
+        status.values = [KeyValue(key=key, value=_sendable(value)) for key, value in event.items()]
         try:
             for check in self.health_checks:
                 check()
         except CmlError as error:
-            status.level, status.message = DiagnosticStatus.ERROR, str(error)
+            status.level, status.message = DiagnosticStatus.ERROR, _sendable(error)
         self._diagnostics.publish(
             DiagnosticArray(header=Header(stamp=self.get_clock().now().to_msg()), status=[status])
         )
@@ -161,20 +168,59 @@ class CmlNode(Node):
         """A timer that also runs while simulated time stands still."""
         return self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
+    def create_subscription(self, kind: Any, topic: str, callback: Any, *args: Any, **options: Any) -> Any:  # type: ignore[override,unused-ignore]
+        """As rclpy's, but a message that makes ``callback`` raise is reported, and the node lives on."""
+
+        @functools.wraps(callback)  # rclpy reads from the signature whether to pass the message's info
+        async def guarded(*message: Any) -> None:
+            try:
+                result = callback(*message)
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as error:
+                self._refuse_message(topic, error)
+
+        return super().create_subscription(kind, topic, guarded, *args, **options)
+
+    def _refuse_message(self, topic: str, error: Exception) -> None:
+        now = time.monotonic()
+        if now > self._refused.get(topic, -math.inf) + _REFUSAL_PAUSE:
+            self._refused[topic] = now
+            self.announce("message_refused", topic=self.resolve_topic_name(topic), reason=self.explain(error))
+
+    def subscribe_raw(self, kind: type, topic: str, callback: Receiver, qos: Any, **options: Any) -> Any:
+        """Subscribe to messages as bytes, with their info. To deserialise a large one takes seconds."""
+        return self.create_subscription(kind, topic, _with_info(callback), qos, raw=True, **options)
+
     def listen(self, kind: type, topic: str, callback: Callable[[Any], None], depth: int = 100) -> None:
         """Subscribe to users' input, which ``settle`` waits for."""
+        receive = self._counted(topic, lambda message, _: callback(message))
+        self.create_subscription(kind, topic, _with_info(receive), depth)
 
+    def listen_raw(self, kind: type, topic: str, callback: Receiver, qos: Any) -> None:
+        """``listen``, for a quick ``callback`` that takes bytes and their info."""
+        receive = self._counted(topic, callback)
+
+        def drain(data: bytes, info: Mapping[str, Any]) -> None:
+            # rclpy takes one message in each turn, and a turn costs as much as fifty of them.
+            deadline = time.monotonic() + _LONGEST_DRAIN
+            receive(data, info)
+            while time.monotonic() < deadline and (taken := subscription.handle.take_message(kind, True)):
+                receive(*taken)
+
+        subscription = self.subscribe_raw(kind, topic, drain, qos)
+
+    def _counted(self, topic: str, callback: Receiver) -> Receiver:
         arrivals = Arrivals(self, self.resolve_topic_name(topic))
         self._arrivals.append(arrivals)
         self.every(_LOOK, arrivals.look)
 
-        def receive(message: Any, info: Any) -> None:
+        def receive(message: Any, info: Mapping[str, Any]) -> None:
             arrivals.delivered(info)
-            callback(message)
             self._inputs += 1
+            callback(message, info)
 
-        gives_info = hasattr(Subscription, "CallbackType")  # Humble does not
-        self.create_subscription(kind, topic, receive if gives_info else lambda m: receive(m, {}), depth)
+        return receive
 
     async def settle(self) -> None:
         """Take in the input that was sent before now. DDS keeps no order between a topic and a service."""
@@ -198,23 +244,33 @@ class CmlNode(Node):
 
         await self.until(is_quiet)
 
-    def serve(self, name: str, handler: Callable[[], Awaitable[str]]) -> None:
+    def serve(self, name: str, handler: Callable[[], Awaitable[str]]) -> Any:
         """Offer a Trigger service that answers with the handler's text, or fails with its error's."""
 
         async def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
-                response.message, response.success = await handler(), True
+                response.message, response.success = _sendable(await handler()), True
             except Exception as error:
                 response.message, response.success = self.explain(error), False
             return response
 
-        self.create_service(Trigger, name, answer, callback_group=self._group)
+        return self.create_service(Trigger, name, answer, callback_group=self._group)
+
+    def time_requests(self, service: Any, answered: Callable[[float], None]) -> None:
+        """After each request to ``service``, tell ``answered`` when it arrived, by ``time.monotonic()``."""
+        send = service.send_response
+
+        def send_response(response: Any, header: Any) -> None:  # rclpy shows the header nowhere else
+            answered(arrival({"received_timestamp": header.received_timestamp}))
+            send(response, header)
+
+        service.send_response = send_response
 
     def explain(self, error: Exception) -> str:
         """An error in the user's words. One that is our own fault is logged in full; the node lives on."""
         if isinstance(error, CmlError):
-            return str(error)
-        self.get_logger().error("".join(traceback.format_exception(error)))
+            return _sendable(error)
+        self.get_logger().error(_sendable("".join(traceback.format_exception(error))))
         return f"internal error in {self.get_name()}: {error!r}"
 
     def client(self, name: str, kind: type = Trigger) -> Any:
@@ -243,8 +299,10 @@ class CmlNode(Node):
             await self._sleepers[-1]
         return True
 
-    async def in_background(self, work: Callable[[], T]) -> T:
-        """Run slow work on the worker thread, after the work that is already there."""
+    async def in_background(
+        self, work: Callable[[], T], thread: concurrent.futures.Executor | None = None
+    ) -> T:
+        """Run slow work on ``thread`` or the node's own worker thread, after the work that is already there."""
         executor = self.executor
         assert executor is not None
         finished: Future = Future(executor=executor)
@@ -253,7 +311,7 @@ class CmlNode(Node):
             finished.set_result(None)
             executor.wake()
 
-        job = self._worker.submit(work)
+        job = (thread or self._worker).submit(work)
         self._jobs = [other for other in self._jobs if not other.done()] + [job]
         job.add_done_callback(resume)
         await finished
@@ -309,8 +367,19 @@ class CmlNode(Node):
             while self.exit_status is None and not interrupted():
                 executor.spin_once(timeout_sec=0.1)
         finally:
+            self.is_open = False
             executor.spin_until_future_complete(self.spawn(self.close), timeout_sec=_CLOSING)
         return self.exit_status or 0
+
+
+def _with_info(callback: Receiver) -> Any:
+    gives_info = hasattr(Subscription, "CallbackType")  # Humble does not
+    return callback if gives_info else lambda message: callback(message, {})
+
+
+def _sendable(value: object) -> str:
+    """As text that a message or the log can hold: rclpy dies of a lone surrogate, and cuts at a NUL."""
+    return str(value).encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
 def _launcher_is_gone() -> bool:

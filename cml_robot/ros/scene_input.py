@@ -16,6 +16,8 @@ from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
 from cml_robot.ros import names
 from cml_robot.ros.messages import position_and_orientation
 
+_NAMED_PROBLEMS = 5
+
 
 @dataclass
 class _Obstacle:
@@ -33,6 +35,7 @@ class SceneInput:
         self._frames = frames
         self._markers: dict[tuple[str, int], _Obstacle] = {}
         self._written: Scene | InputError = Scene()
+        self._marker_loss: InputError | None = None
 
     def apply_markers(self, message: MarkerArray) -> None:
         for marker in message.markers:
@@ -40,6 +43,8 @@ class SceneInput:
             if marker.action == Marker.DELETEALL:
                 # As in RViz, a namespace confines the deletion.
                 self._markers = {k: v for k, v in self._markers.items() if marker.ns and k[0] != marker.ns}
+                if not marker.ns:
+                    self._marker_loss = None
             elif marker.action == Marker.DELETE:
                 self._markers.pop(key, None)
             else:
@@ -52,12 +57,27 @@ class SceneInput:
             self._written = scene_from_dict(load_yaml(text, where), where)
         except InputError as error:
             self._written = error
+        except Exception as error:  # whatever went wrong, the earlier YAML no longer holds
+            self._written = InputError(f"{where}: {error!r}")
+
+    def lose_yaml(self, cause: str) -> None:
+        """The scene is unknown until the next YAML."""
+        self._written = InputError(f"/{names.SCENE}: {cause}")
+
+    def lose_markers(self, cause: str) -> None:
+        """The scene is unknown until all markers are deleted."""
+        self._marker_loss = InputError(
+            f"/{names.OBSTACLES}: {cause}; send DELETEALL without a namespace, and then every obstacle"
+        )
 
     def scene(self) -> Scene:
         """Raises ``InputError`` while any part is not understood."""
-        parts = [self._written, *map(self._placed, self._markers.values())]
+        parts = [self._written, self._marker_loss, *map(self._placed, self._markers.values())]
         if problems := [str(part) for part in parts if isinstance(part, InputError)]:
-            raise InputError(f"the scene is not understood; replace or delete: {'; '.join(problems)}")
+            named = "; ".join(problems[:_NAMED_PROBLEMS])
+            if len(problems) > _NAMED_PROBLEMS:
+                named += f"; and {len(problems) - _NAMED_PROBLEMS} more"
+            raise InputError(f"the scene is not understood; replace or delete: {named}")
         assert isinstance(self._written, Scene)
         markers = [part for part in parts if isinstance(part, Shape)]
         return replace(self._written, obstacles=[*self._written.obstacles, *markers])

@@ -10,7 +10,9 @@ import array
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from std_msgs.msg import MultiArrayDimension, UInt8MultiArray
 
 from cml_robot.errors import CmlError
@@ -59,15 +61,28 @@ class Owned:
         return self.payload.digest
 
 
-class Followed:
-    """A follower's end."""
+class _Pausable(ReentrantCallbackGroup):
+    """Leaves messages with the middleware, unread, while ``paused`` holds."""
 
-    def __init__(self, node: CmlNode, topic: str) -> None:
+    def __init__(self, paused: Callable[[], bool]) -> None:
+        super().__init__()
+        self._paused = paused
+
+    def can_execute(self, entity: Any) -> Any:
+        return not self._paused()
+
+
+class Followed:
+    """A follower's end. It spends no time on new values while ``paused`` holds."""
+
+    def __init__(self, node: CmlNode, topic: str, paused: Callable[[], bool] = lambda: False) -> None:
         self._node, self._topic = node, topic
         self._latest = Payload()
         self._digest = self._latest.digest
         self._sync = node.client(f"{topic}/sync")
-        node.create_subscription(UInt8MultiArray, topic, self._receive, latched())
+        node.create_subscription(
+            UInt8MultiArray, topic, self._receive, latched(), callback_group=_Pausable(paused)
+        )
 
     def has_owner(self) -> bool:
         return bool(self._sync.service_is_ready())

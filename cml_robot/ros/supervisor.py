@@ -29,6 +29,7 @@ class Supervisor:
         self.run, self.reason = run, ""
         self._node, self._arm, self._channel, self._gripper = node, arm, channel, gripper
         self._ended = False
+        self._stop_sent: float | None = None  # when; until it is announced
         channel.send(trajectory_to_message(run.trajectory))
         run.begin(time.monotonic())
         run.record(arm)
@@ -51,7 +52,20 @@ class Supervisor:
         self._ended = True
 
     def stop(self, reason: str, seen: float) -> None:
-        """``seen`` is when, by ``time.monotonic()``, the cause came to our notice."""
+        """``seen`` is when, by ``time.monotonic()``, the cause reached this process."""
+        self.send_stop(reason)
+        self.announce_stop(seen)
+
+    def announce_stop(self, seen: float) -> None:
+        """Report a stop that has just been sent, if one has."""
+        if self._stop_sent is not None:
+            latency = round(self._stop_sent - seen, 4)
+            self._stop_sent = None
+            interface = self._channel.interface
+            self._node.announce("stop_sent", reason=self.reason, latency_s=latency, interface=interface)
+
+    def send_stop(self, reason: str) -> None:
+        """The first half of ``stop``, for a caller that learns only afterwards when the cause arrived."""
         if self.reason or self._ended:
             return
         self.reason = reason
@@ -71,8 +85,7 @@ class Supervisor:
                     goal.cancel()
                 return
             self.run.begin_stop(stop, time.monotonic())
-        latency = round(time.monotonic() - seen, 4)
-        self._node.announce("stop_sent", reason=reason, latency_s=latency, interface=self._channel.interface)
+        self._stop_sent = time.monotonic()
 
     def _has_arrived(self) -> bool:
         now, arm, run = time.monotonic(), self._arm, self.run
@@ -87,7 +100,7 @@ class Supervisor:
         try:
             run.check_tracking(arm)
         except ExecutionError as error:
-            self.stop(str(error), arm.heard)
+            self.stop(str(error), arm.heard - arm.queued)
             return False
         if self._gripper is not None:
             self._gripper.finished()

@@ -24,6 +24,7 @@ from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
 
 ARM = "/joint_trajectory_controller"
+PATIENT = 30.0  # s for a scene's proof, so that no test depends on the machine's speed
 
 
 class Cell:
@@ -33,7 +34,12 @@ class Cell:
         self.client, self.robot, self.space = client, robot, space
         arguments = ["-r", f"__ns:={space or '/'}", "-r", "joint_states:=/joint_states"]
         arguments += ["-r", "cml/events:=/cml/events"]
-        for name, value in {"state_timeout": 1.5, "controller": ARM, **settings}.items():
+        for name, value in {
+            "state_timeout": 1.5,
+            "scene_timeout": PATIENT,
+            "controller": ARM,
+            **settings,
+        }.items():
             arguments += ["-p", f"{name}:={value}"]
         self.started = start(sys.executable, "-m", "cml_robot.ros.executor", "--ros-args", *arguments)
         self.states = client.collect(JointState, "/joint_states", qos_profile_sensor_data)
