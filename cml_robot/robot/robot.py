@@ -67,13 +67,9 @@ class Robot:
             added = {self.link_names.index(shape.name) for shape in self.attached}
             own = [hull for hull in hulls if hull.link not in added]
             self.missing_geometry = self._missing_geometry(bare) or ([] if own else [self.tool_link])
-            self.self_pairs, overlapping = self._self_pairs(hulls)
+            self.self_pairs, pair_notes = self._self_pairs(hulls)
+            notes += pair_notes
             self.home = self._home()
-        if overlapping:
-            notes.append(
-                "These links overlap in every configuration tried, so the parts that do are not checked against "
-                f"each other: {'; '.join(f'{a} and {b}' for a, b in overlapping)}."
-            )
         if not profile.tool:
             notes.append(f"The tool is taken to be {self.tool_link}; 'tool' in a robot profile changes that.")
         self.notes = (*bare.notes, *notes)
@@ -164,8 +160,8 @@ class Robot:
             )
         return rows.reshape(-1, rows.shape[-1])
 
-    def _self_pairs(self, hulls: Sequence[Hull]) -> tuple[Array, list[tuple[str, str]]]:
-        """The pairs (P, 2) of the unswept ``hulls`` to check, and the links found to overlap by design."""
+    def _self_pairs(self, hulls: Sequence[Hull]) -> tuple[Array, list[str]]:
+        """The pairs (P, 2) of the unswept ``hulls`` to check, and notes on those that overlap."""
         index = {name: link for link, name in enumerate(self.link_names)}
         allowed = [(shape.name, link) for shape in self.attached for link in shape.touchable_by]
         allowed += self.profile.ignored_pairs

@@ -18,6 +18,7 @@ from cml_robot.robot.limits import hard_stops
 from cml_robot.robot.urdf import Description
 
 _SAMPLES = 2000
+_FEW_SAMPLES = 40  # enough for a note
 _PAST_THE_ENDS = (
     0.1  # of a range; samples drawn there are moved onto the end, where links are often farthest apart
 )
@@ -39,7 +40,7 @@ def checked_pairs(
     hulls: Sequence[Hull],
     ignored: Iterable[tuple[int, int]],
     attached: Set[int],
-) -> tuple[Array, list[tuple[str, str]]]:
+) -> tuple[Array, list[str]]:
     """All pairs of hulls that the arm moves relative to each other, but for a joint's own two links.
 
     Args:
@@ -48,7 +49,7 @@ def checked_pairs(
         attached: Links that the user added. They were not designed to fit a neighbour, so none is exempted.
 
     Returns:
-        Index pairs (P, 2) of hulls, and the names of links whose hulls were left out for overlapping by design.
+        Index pairs (P, 2) of hulls, and notes on the links that overlap always or mostly.
     """
     groups = rigid_groups(tree)
     skipped = set(map(frozenset, ignored))
@@ -58,7 +59,8 @@ def checked_pairs(
     whole_tree, samples = _whole_ranges(description)
     overlaps = _Overlaps(whole_tree, hulls, samples)
     checked: list[tuple[int, int]] = []
-    overlapping = []
+    by_design = []
+    mostly = []
     for a, b in itertools.combinations(by_link, 2):
         if groups[a] == groups[b] or frozenset((a, b)) in skipped:
             continue
@@ -68,10 +70,29 @@ def checked_pairs(
             if _share_a_joint(whole_tree, hulls, by_link.keys() - attached, a, b):
                 continue
             exempt = _overlapping_by_design(overlaps, pairs)
+        kept = [pair for pair in pairs if pair not in exempt]
+        checked += kept
+        names = f"{description.links[a].name} and {description.links[b].name}"
         if exempt:
-            overlapping.append((description.links[a].name, description.links[b].name))
-        checked += [pair for pair in pairs if pair not in exempt]
-    return np.array(sorted(checked), dtype=np.int64).reshape(-1, 2), overlapping
+            by_design.append(names)
+        if overlaps.any(0, kept) and np.mean([overlaps.any(n, kept) for n in range(_FEW_SAMPLES)]) > 0.5:
+            mostly.append(names)
+    return np.array(sorted(checked), dtype=np.int64).reshape(-1, 2), _notes(by_design, mostly)
+
+
+def _notes(by_design: list[str], mostly: list[str]) -> list[str]:
+    notes = []
+    if by_design:
+        notes.append(
+            "These links overlap in every configuration tried, so the parts that do are not checked against "
+            f"each other: {'; '.join(by_design)}."
+        )
+    if mostly:
+        notes.append(
+            f"These links collide in most configurations, which plans will avoid: {'; '.join(mostly)}. "
+            "If the real parts cannot meet, list them under ignore_self_collisions in a robot profile."
+        )
+    return notes
 
 
 def _share_a_joint(tree: Tree, hulls: Sequence[Hull], solid: Set[int], a: int, b: int) -> bool:

@@ -62,7 +62,8 @@ def test_a_pair_that_is_ever_apart_stays_checked(upper, exempt):
     wall = link("wall", "base", body=box("0.2 1 0.1", "0.355 0 0"))
     robot = build(wall, link("arm", "base", body=BEAM, axis=Z, span=(-0.5, upper)), base=HOUSING)
     assert (frozenset(("wall", "arm")) not in checked(robot)) == exempt
-    assert any("wall and arm" in note for note in robot.notes) == exempt
+    note = next(note for note in robot.notes if "wall and arm" in note)
+    assert ("are not checked" if exempt else "ignore_self_collisions") in note
 
 
 def test_the_pandas_hand_is_checked_against_link_6(panda):
