@@ -12,7 +12,6 @@ from cml_robot.arrays import Array
 from cml_robot.games.algorithms import Round, one_dataset_game
 from cml_robot.games.players import LagrangePlayer
 from cml_robot.planning.course import Course
-from cml_robot.planning.ends import find_ends
 from cml_robot.planning.hedging import Hedger, Legs, Samples, two_dataset_game
 from cml_robot.planning.leg import LegSolver
 from cml_robot.safety.clearance import Proximity
@@ -69,7 +68,7 @@ def game(
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
     proximity = Proximity(task.robot, task.scene)
-    solver, course = LegSolver(proximity, 0, lambda: False, 50), Course(task, find_ends(task, proximity, 0))
+    solver, course = LegSolver(proximity, 0, lambda: False, 50), Course(task, proximity, 0)
     hedger = Hedger(solver, course.stages, tuple(map(solver.solve, course.stages)), samples)
     legs = hedger.play(next(hedger.starts(samples.target)), samples.target, game=play)
     return course.join(legs).trajectory, hedger.rate(legs)

@@ -22,6 +22,7 @@ from cml_robot.report.answers import lower_bound, millimetres, risk_statement
 from cml_robot.report.deviation import plan_deviation
 from cml_robot.report.html import write_report
 from cml_robot.report.run import Run
+from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.store import Store
 
@@ -43,6 +44,7 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         run = Run(given.robot, given.scene, reference=reference, title=path.name)
         try:
             task = given.task(reference)
+            run = replace(run, robot=task.body)
             plan = planning.plan(task, budget=budget, seed=seed)
         except PlanningError as refusal:
             run = replace(run, refusal=refusal)
@@ -54,7 +56,7 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         with working("Planning without the prior, to compare"):
             run = replace(run, prior_errors=_prior_errors(task, plan, budget, seed))
         if simulate:
-            run = _simulated(run, plan)
+            run = _simulated(run, given.robot, plan)
     if given.skill is not None:
         run = replace(
             run, facts={"Skill": given.skill + (" (it has no prior)" if given.prior is None else "")}
@@ -85,10 +87,10 @@ def _prior_errors(task: planning.Task, plan: Plan, budget: float, seed: int) -> 
     return plan_deviation(task.robot, plan, task.reference), without
 
 
-def _simulated(run: Run, plan: Plan) -> Run:
+def _simulated(run: Run, robot: Robot, plan: Plan) -> Run:
     from cml_robot.execution.simulator import Simulator
 
-    with working("Simulating"), Simulator(run.robot, run.scene.obstacles) as simulator:
+    with working("Simulating"), Simulator(robot, run.scene.obstacles) as simulator:
         execution = simulator.execute(plan)
     refusal = None
     if execution.collisions:

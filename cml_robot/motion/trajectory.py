@@ -52,6 +52,13 @@ class Trajectory:
                 self, field, finite_array(getattr(self, field), shape, f"the trajectory's {field}")
             )
 
+    @classmethod
+    def at_rest(cls, joint_names: Sequence[str], position: Array, seconds: float) -> Trajectory:
+        """Standing still at ``position`` (D,)."""
+        positions = np.tile(position, (2, 1))
+        rest = np.zeros_like(positions)
+        return cls(joint_names, np.array([0, round(seconds * NANOSECONDS)]), positions, rest, rest)
+
     @property
     def times(self) -> Array:
         """Knot times, (K,), s."""

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpbtrf, dtbtrs
 
+from cml_robot import deadline
 from cml_robot.arrays import Array
 from cml_robot.errors import SolverError
 from cml_robot.optim.quadratic import Quadratic
@@ -87,6 +88,7 @@ class BoxedQp:
         x, taken, white, dual = centre, np.zeros(0, dtype=int), np.zeros((0, size)), np.zeros(0)
         rounds = 0
         while True:
+            deadline.check()
             missing[taken] = 0.0
             new = np.flatnonzero(missing > _FEASIBLE)
             if not len(new):

@@ -49,21 +49,17 @@ def find_ends(task: Task, proximity: Proximity, seed: int) -> Ends:
         shown = np.array(list(task.prior.knowledge.solutions.values()))[:, : len(first)]
     start = within_limits(robot, first if task.start is None else np.asarray(task.start), "start")
     proximity.require_clear(start, "at the start", 0.0)
-    turns = _whole_turns(robot, start - first)
+    turns = robot.limits.whole_turns(start - first)
     start = start - turns
     if isinstance(task.goal, ToolGoal):
-        goal = reach(proximity, task.goal, _levelled(task, start, last, task.goal.position), seed)
+        goal = reach(proximity, task.goal, levelled(task, start, last, task.goal.position), seed)
     elif task.goal is None:
-        goal = within_limits(robot, _levelled(task, start, last), "goal")
+        goal = within_limits(robot, levelled(task, start, last), "goal")
     else:
         goal = within_limits(robot, np.asarray(task.goal), "goal")
-    goal = goal - _whole_turns(robot, goal - last)
+    goal = goal - robot.limits.whole_turns(goal - last)
     proximity.require_clear(goal, "at the goal, where the motion ends")
-    if task.upright and (tilt := Upright(robot, start, task.upright).tilt(goal)) > task.upright:
-        raise PlanningError(
-            f"the goal tilts the tool {tilt:.3f} rad from the start, and 'upright' allows {task.upright:g}",
-            robot.tool_link,
-        )
+    require_upright(task, start, goal, "goal")
     for index, via in enumerate(task.via):
         if via.position is not None:
             reach(
@@ -79,19 +75,25 @@ def find_ends(task: Task, proximity: Proximity, seed: int) -> Ends:
             )
     entry = start
     if np.abs(np.vstack([shown, first]) - start).max(axis=1).min() > _NEAR_START:
-        entry = within_limits(robot, _levelled(task, start, first), "demonstrated start")
+        entry = within_limits(robot, levelled(task, start, first), "demonstrated start")
         # If something stands where the demonstrations began, the motion can still be joined from here.
         entry = entry if proximity.slack(entry[None], 1e-3)[0] > 1e-4 else start
     return Ends(start, entry, goal, turns)
 
 
-def _whole_turns(robot: Robot, difference: Array) -> Array:
-    return np.where(
-        np.isinf(robot.limits.upper - robot.limits.lower), 2 * np.pi * np.round(difference / (2 * np.pi)), 0.0
-    )
+def require_upright(task: Task, start: Array, position: Array, what: str) -> None:
+    """Refuse joint positions (D,) at which the tool tilts more than the task allows."""
+    if not task.upright:
+        return
+    tilt = Upright(task.robot, start, task.upright).tilt(position)
+    if tilt > task.upright:
+        raise PlanningError(
+            f"the {what} tilts the tool {tilt:.3f} rad from the start, and 'upright' allows {task.upright:g}",
+            task.robot.tool_link,
+        )
 
 
-def _levelled(task: Task, start: Array, shown: Array, position: Sequence[float] | None = None) -> Array:
+def levelled(task: Task, start: Array, shown: Array, position: Sequence[float] | None = None) -> Array:
     """A demonstrated end, turned about the tool until it is as upright as the start, if the task asks for that."""
     if not task.upright:
         return shown

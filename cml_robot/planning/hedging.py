@@ -114,7 +114,7 @@ class Hedger:
             )
             if bound.bound <= self._risk:
                 return legs, bound
-            if self.rate(legs) > self._risk:  # the search has done what it can
+            if self._solver.expired() or self.rate(legs) > self._risk:  # the search has done what it can
                 break
             target = _RETRY * min(target, max(self.rate(legs), 3 / self._samples.validation.size))
         raise self._refusal(bound, found)
@@ -178,10 +178,10 @@ class Hedger:
     def _is_over(self, played: Sequence[Legs], target: float) -> bool:
         """Whether the target is met, or more weight has ceased to help, or the time is up."""
         rates = [self.rate(legs) for legs in played]
-        if _NEAR_ENOUGH * target <= rates[-1] <= target:
+        if self._solver.expired() or _NEAR_ENOUGH * target <= rates[-1] <= target:
             return True
         if min(rates) <= target:
-            return len(played) > _PATIENCE and self._solver.expired()
+            return False
         is_stuck = len(played) > 1 and played[-1] == played[-2] and rates[-1] > 3 * target
         return is_stuck or (len(played) > _PATIENCE and rates[-1] > 0.95 * rates[-1 - _PATIENCE])
 
@@ -244,7 +244,7 @@ class Hedger:
         """The share of the validation scenes that collide at the start or the goal. Refuses what no path could mend."""
         hit = np.zeros(self._samples.validation.size, dtype=bool)
         names, rest = self._proximity.robot.joint_names, np.zeros_like(self._ends[:2])
-        for end, position in (("start", self._ends[-2]), ("goal", self._ends[1])):
+        for end, position in (("start", self._ends[0]), ("goal", self._ends[-1])):
             still = Trajectory(names, np.array([0, 1]), rest + position, rest, rest)
             found = collisions(self._proximity, still, self._samples.validation)
             if found.rate > self._risk:

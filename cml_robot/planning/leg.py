@@ -46,12 +46,11 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Leg:
-    """A route, its certified trajectory, and the wanted motion's phase (K,) at the knots."""
+    """A route and its certified trajectory."""
 
     route: Route
     trajectory: Trajectory
     certificate: Certificate
-    phases: Array
 
     @property
     def detoured(self) -> bool:
@@ -98,10 +97,7 @@ class LegSolver:
         certificate = certify_with(self.proximity, trajectory)
         for wish in stage.wishes:
             wish.verify(trajectory)
-        phases = np.linspace(0, 1, len(trajectory.times))
-        if route.shown is not None:
-            phases = np.interp(phases, spline.control_phases(len(route.shown)), route.shown)
-        return Leg(route, trajectory, certificate, phases)
+        return Leg(route, trajectory, certificate)
 
 
 def _timed(stage: Stage, route: Route) -> Trajectory:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cml_robot import deadline
 from cml_robot.arrays import positive
 from cml_robot.errors import PlanningError
 from cml_robot.geometry.plausibility import scale_notes
@@ -15,7 +16,6 @@ from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import warp
 from cml_robot.planning.course import Course
-from cml_robot.planning.ends import find_ends
 from cml_robot.planning.hedging import Hedger, Samples
 from cml_robot.planning.leg import LegSolver
 from cml_robot.planning.task import Task
@@ -30,22 +30,39 @@ from cml_robot.skills.hinge import Hinge
 from cml_robot.threads import single_threaded
 
 DEFAULT_BUDGET = 5.0  # s
+GRACE = 1.0  # s after the budget in which the last attempt may finish and be certified
+
+_loaded_kernels: set[bool] = set()  # the values of ``doubt`` for which ``warm_up`` has run
 
 
 def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
     """Adapt the task's motion to its scene, time it and certify it.
 
     Args:
-        budget: Seconds after which no further attempt is begun.
+        budget: Seconds after which no further attempt is begun. A second later, whatever is under way is cut off.
+            Compiling the kernels, once on each machine, does not count.
         seed: The same task and seed give the same plan, unless the budget runs out.
 
     Raises:
         PlanningError: If no motion was proved safe. It names the link, the obstacle and the time.
     """
-    began = time.perf_counter()
-    deadline = began + positive(budget, "budget", allow_zero=True)
+    budget = positive(budget, "budget", allow_zero=True)
     if task.gripper:
-        task = replace(task, robot=task.robot.with_moving_gripper())
+        task = replace(task, robot=task.body)
+    if task.scene.is_doubtful not in _loaded_kernels:
+        warm_up(task.robot, task.scene.is_doubtful)
+    try:
+        with deadline.within(budget + GRACE):
+            return _plan(task, budget, seed)
+    except deadline.OutOfTime:
+        raise PlanningError(
+            f"the budget of {budget:g} s ran out before a motion was proved clear; "
+            "allow more, or give meshes fewer faces"
+        ) from None
+
+
+def _plan(task: Task, budget: float, seed: int) -> Plan:
+    began = time.perf_counter()
     scene, bound = task.scene, None
     notes = [*task.robot.notes, *(task.reference.notes if task.reference else ())]
     notes += scale_notes(scene)
@@ -54,8 +71,8 @@ def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
     with single_threaded():
         samples = Samples.draw(scene, seed) if scene.is_doubtful else None
         proximity = Proximity(task.robot, scene)
-        solver = LegSolver(proximity, seed, lambda: time.perf_counter() > deadline)
-        course = Course(task, find_ends(task, proximity, seed))
+        solver = LegSolver(proximity, seed, lambda: time.perf_counter() > began + budget)
+        course = Course(task, proximity, seed)
         legs = tuple(solver.solve(stage) for stage in course.stages)
         if samples is not None:
             hedger = Hedger(solver, course.stages, legs, samples)
@@ -104,4 +121,5 @@ def warm_up(robot: Robot, doubt: bool = True) -> None:
             collisions(proximity, still, sample)
             Hinge(proximity, np.tile(robot.home, (8, 1)), sample, 1.0).losses(np.tile(robot.home, 8))
     except PlanningError:  # planning will say so
-        pass
+        return
+    _loaded_kernels.update({False, doubt})

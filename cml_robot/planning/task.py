@@ -15,7 +15,7 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.skills.prior import Prior
-from cml_robot.skills.via_points import ViaPoint
+from cml_robot.skills.via_points import ViaPoint, check_order
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,20 @@ class Task:
         for index, point in enumerate(self.via):
             if point.joints is not None:
                 finite_array(point.joints, (len(names),), f"via[{index}]: joints")
-        object.__setattr__(self, "obstacles", self.scene.obstacles)
+        check_order(self.via)
+        for name in ("obstacles", "clearance", "risk"):
+            object.__setattr__(self, name, getattr(self.scene, name))
 
     @property
     def gripper(self) -> Sequence[GripperEvent]:
         """The phases of the gripper's events: those shown, or without demonstrations the skill's."""
         source = self.reference or self.prior
         return source.gripper if source else ()
+
+    @property
+    def body(self) -> Robot:
+        """The robot as it is certified: if the gripper works, with its fingers' whole travel."""
+        return self.robot.with_moving_gripper() if self.gripper else self.robot
 
     @cached_property
     def scene(self) -> Scene:

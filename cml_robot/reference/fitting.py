@@ -12,6 +12,7 @@ from cml_robot.demos.alignment import align
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.trimming import trimmed
 from cml_robot.errors import InputError
+from cml_robot.motion.warping import interpolate
 from cml_robot.reference.feedback import common_events, review, take_name
 from cml_robot.reference.mixture import fit_mixture, regress
 from cml_robot.reference.reference import Reference, doubt
@@ -47,9 +48,23 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
         f"{take_name(demonstrations, kept[index])} works the gripper differently from the others; only its path is used."
         for index in others
     ]
+    usual = [demonstrations[kept[index]].ordered(names) for index in range(len(kept)) if index not in others]
     return Reference(
-        names, aligned.times, mean, covariance, aligned.positions, components, tuple(notes), gripper
+        names,
+        aligned.times,
+        mean,
+        covariance,
+        aligned.positions,
+        components,
+        tuple(notes),
+        gripper,
+        np.array([_positions_at_events(take) for take in usual]) if gripper else None,
     )
+
+
+def _positions_at_events(take: Demonstration) -> Array:
+    """(E, D), from the samples as recorded: aligning and fitting round off the corner at a grasp."""
+    return interpolate(np.array([event.at for event in take.gripper]), take.times, take.positions)
 
 
 def _in_windows(takes: Array) -> tuple[Array, Array, int]:

@@ -11,9 +11,12 @@ from cml_robot import archive
 from cml_robot.arrays import Array, finite_array
 from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.errors import InputError
+from cml_robot.motion.warping import interpolate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no gripper_positions
 _ARRAYS = ("times", "mean", "covariance", "takes")
+_FEWEST_PHASES = 80
+_SHORTEST_SPAN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class Reference:
         components: How many Gaussians the mixture has.
         notes: Remarks on the takes.
         gripper: The phases at which the gripper closes and opens.
+        gripper_positions: Where the arm stood at those E events in each take that has them, (takes, E, D).
     """
 
     joint_names: Sequence[str]
@@ -39,6 +43,7 @@ class Reference:
     components: int
     notes: tuple[str, ...] = ()
     gripper: Sequence[GripperEvent] = ()
+    gripper_positions: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "joint_names", tuple(self.joint_names))
@@ -48,6 +53,10 @@ class Reference:
             object.__setattr__(
                 self, name, finite_array(getattr(self, name), shape, f"the reference's {name}")
             )
+        if self.gripper_positions is not None:
+            shape = (None, len(self.gripper), joints)
+            checked = finite_array(self.gripper_positions, shape, "the reference's gripper_positions")
+            object.__setattr__(self, "gripper_positions", checked)
 
     @property
     def phases(self) -> Array:
@@ -58,6 +67,31 @@ class Reference:
     def positions(self) -> Array:
         """The mean path, (N, D)."""
         return self.mean[:, : len(self.joint_names)]
+
+    def positions_at_event(self, index: int) -> Array:
+        """Where the takes stood at a gripper event, (takes, D)."""
+        if self.gripper_positions is not None:
+            return self.gripper_positions[:, index]
+        phase = np.array([self.gripper[index].at])
+        return np.concatenate([interpolate(phase, self.phases, take) for take in self.takes])
+
+    def between(self, first: float, last: float) -> Reference:
+        """The stretch from phase ``first`` to ``last``, with a phase and a clock of its own, and no gripper events."""
+        span = last - first
+        count = max(_FEWEST_PHASES, round(span * len(self.times)))
+        phases = np.linspace(first, last, count)
+        nearest = np.round(phases * (len(self.times) - 1)).astype(int)
+        times = np.interp(phases, self.phases, self.times)
+        # dq/dphase shrinks with the span. A floor keeps the covariance of a very short stretch invertible.
+        units = np.repeat([1.0, max(span, _SHORTEST_SPAN)], len(self.joint_names))
+        return Reference(
+            self.joint_names,
+            times - times[0],
+            interpolate(phases, self.phases, self.mean) * units,
+            self.covariance[nearest] * np.outer(units, units),
+            np.array([interpolate(phases, self.phases, take) for take in self.takes]),
+            self.components,
+        )
 
     def ordered(self, joint_names: Sequence[str]) -> Reference:
         """Only these joints, in this order."""
@@ -77,6 +111,7 @@ class Reference:
             mean=self.mean[:, state],
             covariance=covariance,
             takes=self.takes[..., joints],
+            gripper_positions=None if self.gripper_positions is None else self.gripper_positions[..., joints],
         )
 
     def to_bytes(self) -> bytes:
@@ -87,9 +122,10 @@ class Reference:
             "notes": self.notes,
             "gripper": self.gripper,
         }
-        return archive.pack(
-            "reference", FORMAT_VERSION, meta, {name: getattr(self, name) for name in _ARRAYS}
-        )
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        if self.gripper_positions is not None:
+            arrays["gripper_positions"] = self.gripper_positions
+        return archive.pack("reference", FORMAT_VERSION, meta, arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Reference:
@@ -103,6 +139,7 @@ class Reference:
                 components=meta["components"],
                 notes=tuple(meta["notes"]),
                 gripper=as_events(meta.get("gripper", ())),
+                gripper_positions=arrays.get("gripper_positions"),
             )
 
 

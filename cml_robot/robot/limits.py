@@ -39,6 +39,11 @@ class Limits:
         """The limits of the first three derivatives, in the order of ``RATES``."""
         return self.velocity, self.acceleration, self.jerk
 
+    def whole_turns(self, difference: Array) -> Array:
+        """The multiples of 2π (D,) nearest to ``difference`` (D,) for continuous joints, and 0 for the others."""
+        is_continuous = np.isinf(self.lower) & np.isinf(self.upper)
+        return np.where(is_continuous, 2 * np.pi * np.round(difference / (2 * np.pi)), 0.0)
+
 
 def read_limits(
     description: Description, names: Sequence[str], overrides: Mapping[str, Any]

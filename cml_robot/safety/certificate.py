@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cml_robot import deadline
 from cml_robot.arrays import Array
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.scene import Scene
@@ -72,7 +73,9 @@ def certify_with(proximity: Proximity, trajectory: Trajectory) -> Certificate:
         proximity.levers,
         proximity.required,
         max(distances[knot, OBSTACLES], proximity.required[OBSTACLES]),
+        deadline.flag(),
     )
+    deadline.check()
     if status != PROVED:
         when = f"at {time:.2f} s" + (", too near the limit to decide" if status == UNDECIDED else "")
         raise proximity.fault(check, other, distance, when, time)

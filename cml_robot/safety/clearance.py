@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cml_robot import deadline
 from cml_robot.arrays import Array
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.fields import suggest
@@ -29,6 +30,8 @@ from cml_robot.safety.contact_kernels import (
 )
 
 FAR = 0.25  # m; larger distances are reported as this
+_MOST_FOR_A_HULL = 128
+_MOST_FINDINGS = 5_000_000  # in one query; they take about 1 GB
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +79,34 @@ class Proximity:
 
     def nearest(self, positions: Array, within: Array) -> tuple[Array, Array]:
         """See ``nearest_contacts``."""
-        return nearest_contacts(self.layout, self._rows(positions), within)
+        nearest = nearest_contacts(self.layout, self._rows(positions), within, deadline.flag())
+        deadline.check()
+        return nearest
 
     def slack(self, positions: Array, most: float) -> Array:
         """(N,): by how much, up to ``most`` m, positions (N, D) exceed the distances required of them."""
         return (self.nearest(positions, self.required + most)[0] - self.required).min(axis=1)
 
-    def contacts(self, positions: Array, within: Array) -> Contacts:
-        """All findings at positions (N, D) that are closer than ``within`` (3,)."""
+    def contacts(self, positions: Array, within: Array, complete: bool = False) -> Contacts:
+        """The findings at positions (N, D) that are closer than ``within`` (3,).
+
+        A hull may be near thousands of a mesh's triangles. Unless ``complete``, only the closest of them are given.
+        """
         positions = self._rows(positions)
+        most = _MOST_FINDINGS + 1 if complete else _MOST_FOR_A_HULL
         count, capacity = 8 * len(positions) + 1, 0
         while count > capacity:
             capacity = count
             keys, found = np.empty((capacity, 2), dtype=np.int64), np.empty((capacity, FOUND))
             gradients = np.zeros((capacity, positions.shape[1]))
-            count = all_contacts(self.layout, positions, within, keys, found, gradients)
+            count = all_contacts(
+                self.layout, positions, within, most, keys, found, gradients, deadline.flag()
+            )
+            deadline.check()
+            if count > _MOST_FINDINGS:
+                raise PlanningError(
+                    f"the arm passes near more than {_MOST_FINDINGS:,} parts of obstacles; give meshes fewer faces"
+                )
         keys, found = keys[:count], found[:count]
         other = found[:, 0].astype(np.int64)
         return Contacts(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cml_robot import deadline
 from cml_robot.arrays import Array
 from cml_robot.geometry.doubt import displaced
 from cml_robot.geometry.meshes import inside_mesh
@@ -48,14 +49,17 @@ def collisions(proximity: Proximity, trajectory: Trajectory, sample: SceneSample
     at_edges, at_middles = interpolate(edges, times, travel), interpolate(middles, times, travel)
     motion = np.maximum(at_middles - at_edges[:-1], at_edges[1:] - at_middles) @ levers.T + 1e-9
     within = max(sample.reach.values()) + motion.max() + 2 * TOUCHING
-    contacts = proximity.contacts(trajectory.sample(middles), np.array([within, -np.inf, -np.inf]))
+    contacts = proximity.contacts(
+        trajectory.sample(middles), np.array([within, -np.inf, -np.inf]), complete=True
+    )
     gaps = contacts.distance - motion[contacts.sample, contacts.check]
 
     path = Path(times, trajectory.coefficients, travel, levers, edges)
     hit = np.zeros(sample.size, dtype=bool)
     most, result = 0, Collisions(hit)
     for obstacle, pairs, scenes, moved in near_obstacles(proximity, contacts, gaps, sample, 2 * TOUCHING):
-        found = first_collisions(proximity.layout, path, pairs, moved)
+        found = first_collisions(proximity.layout, path, pairs, moved, deadline.flag())
+        deadline.check()
         if isinstance(shape := proximity.scene.obstacles[obstacle], Mesh):
             _add_enclosures(found, proximity, shape, trajectory.sample(middles[0]), pairs, moved)
         hit[scenes[found >= 0]] = True

@@ -27,6 +27,7 @@ from cml_robot.geometry.solids import PackedSolids
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 
 OBSTACLES, SELF, REGION = 0, 1, 2
+_LARGE_NODE = 64  # nodes below one that is worth an exact test against a hull
 FOUND = 8  # columns of a finding: the other solid, the distance, the normal, the hull's nearest point
 
 
@@ -93,13 +94,49 @@ def _depth_in_region(hull: Placed, pose: Array, size: Array) -> tuple[float, Vec
 
 
 @borrowing
+def _farthest(found: Array, count: int) -> int:
+    """Which of the first ``count`` findings is farthest away."""
+    farthest = 0
+    for i in range(min(count, len(found))):
+        if found[i, 1] > found[farthest, 1]:
+            farthest = i
+    return farthest
+
+
+@borrowing
+def _is_beyond_node(
+    hull: Placed, centre: Vector, layout: Layout, node: int, within: float, simplex: Array
+) -> bool:
+    """Whether a hull is at least ``within`` m from the ball round a node's box. Its own ball is far looser."""
+    box = layout.boxes.boxes
+    lower = row(box, node)
+    diagonal = add((box[node, 3], box[node, 4], box[node, 5]), -1.0, lower)
+    middle = add(lower, 0.5, diagonal)
+    identity = layout.tree.origin[0]
+    ball_at_origin = (identity[3:], 0.0, np.sqrt(dot(diagonal, diagonal)) / 2, identity)
+    apart = add(centre, -1.0, middle)
+    return separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, simplex)[0] >= max(
+        within, 0.0
+    )
+
+
+@borrowing
 def scan(
-    layout: Layout, check: int, poses: Array, within: float, nearest: bool, found: Array, simplex: Array
+    layout: Layout,
+    check: int,
+    poses: Array,
+    within: float,
+    most: int,
+    found: Array,
+    simplex: Array,
+    too_late: Array,
 ) -> int:
     """Write to ``found`` (rows, FOUND) what one check finds closer than ``within``; return the count.
 
-    With ``nearest``, only the closest is found, and the depth of an overlap is not worked out.
+    Only the ``most`` closest are kept. If that is 1, the depth of an overlap is not worked out. Once ``too_late[0]``
+    is true the scan ends, and its result means nothing.
     """
+    nearest = most == 1
     kind, index, other = layout.checks[check, 0], layout.checks[check, 1], layout.checks[check, 2]
     hulls, link = layout.hulls, layout.hull_link[index]
     centre, radius = place(poses[link], row(hulls.balls, index)), hulls.balls[index, 3]
@@ -121,13 +158,18 @@ def scan(
         _record(found, 0, other, distance, normal, point)
         return 0 if distance >= within else 1
     count, node, boxes = 0, 0, layout.boxes
-    while node < len(boxes.skip):
+    while node < len(boxes.skip) and not too_late[0]:
         square = 0.0
         for k in range(3):
             square += max(boxes.boxes[node, k] - centre[k], centre[k] - boxes.boxes[node, 3 + k], 0.0) ** 2
         if np.sqrt(square) - radius >= within:
             node = boxes.skip[node]
             continue
+        if boxes.skip[node] - node > _LARGE_NODE:
+            hull = placed(hulls, index, poses[link])
+            if _is_beyond_node(hull, centre, layout, node, within, simplex):
+                node = boxes.skip[node]
+                continue
         solid = boxes.item[node]
         node += 1
         if solid < 0 or layout.touchable[layout.solid_shape[solid], link]:
@@ -136,16 +178,18 @@ def scan(
         apart = add(centre, -1.0, place(pose, row(layout.solids.balls, solid)))
         hull, obstacle = placed(hulls, index, poses[link]), placed(layout.solids, solid, pose)
         distance, normal, point = distance_between(hull, obstacle, apart, within, not nearest, simplex)
-        if not distance >= within:
-            if nearest:
-                count, within = 0, distance
-            _record(found, count, solid, distance, normal, point)
-            count += 1
+        if distance >= within:
+            continue
+        slot = count if count < most else _farthest(found, count)
+        _record(found, slot, solid, distance, normal, point)
+        count = min(count + 1, most)
+        if count == most and most <= len(found):
+            within = found[_farthest(found, count), 1]
     return count
 
 
 @compiled
-def nearest_contacts(layout: Layout, positions: Array, within: Array) -> tuple[Array, Array]:
+def nearest_contacts(layout: Layout, positions: Array, within: Array, too_late: Array) -> tuple[Array, Array]:
     """The closest finding of each kind of check at positions (N, D), if below ``within`` (3,).
 
     Returns:
@@ -159,7 +203,7 @@ def nearest_contacts(layout: Layout, positions: Array, within: Array) -> tuple[A
             distances[n, kind] = within[kind]
         for check in range(len(layout.checks)):
             kind = layout.checks[check, 0]
-            if scan(layout, check, poses, distances[n, kind], True, found, simplex):
+            if scan(layout, check, poses, distances[n, kind], 1, found, simplex, too_late):
                 distances[n, kind], culprits[n, kind, 0], culprits[n, kind, 1] = (
                     found[0, 1],
                     check,
@@ -170,10 +214,18 @@ def nearest_contacts(layout: Layout, positions: Array, within: Array) -> tuple[A
 
 @compiled
 def all_contacts(
-    layout: Layout, positions: Array, within: Array, keys: Array, found: Array, gradients: Array
+    layout: Layout,
+    positions: Array,
+    within: Array,
+    most: int,
+    keys: Array,
+    found: Array,
+    gradients: Array,
+    too_late: Array,
 ) -> int:
-    """Every finding below ``within`` (3,) at positions (N, D). If the count exceeds the arrays, call again.
+    """The findings below ``within`` (3,) at positions (N, D), up to the ``most`` closest for each sample and check.
 
+    If the count that it returns exceeds the arrays, call again with longer ones.
     Fills ``keys`` (rows, 2) with sample and check, ``found`` (rows, FOUND), and adds d distance / dq to
     ``gradients`` (rows, D).
     """
@@ -183,7 +235,7 @@ def all_contacts(
         place_links(layout.tree, positions[n], poses)
         for check in range(len(layout.checks)):
             kind, first = layout.checks[check, 0], min(count, len(found))
-            count += scan(layout, check, poses, within[kind], False, found[first:], simplex)
+            count += scan(layout, check, poses, within[kind], most, found[first:], simplex, too_late)
             for i in range(first, min(count, len(found))):
                 keys[i, 0], keys[i, 1] = n, check
                 normal, point = (

@@ -97,10 +97,13 @@ def _meets(layout: Layout, path: Path, pairs: Pairs, pair: int, pose: Array) -> 
 
 
 @compiled
-def first_collisions(layout: Layout, path: Path, pairs: Pairs, moved: Displacements) -> Array:
+def first_collisions(
+    layout: Layout, path: Path, pairs: Pairs, moved: Displacements, too_late: Array
+) -> Array:
     """For each scene (N,), a pair that collides at some time, or -1 if all are proved apart throughout.
 
     A pair's gap must hold for the whole of its interval. Only where the displacement uses it up is more work needed.
+    Once ``too_late[0]`` is true, no more is proved.
     """
     hits = np.full(len(moved.poses), -1)
     for scene in range(len(moved.poses)):
@@ -114,7 +117,7 @@ def first_collisions(layout: Layout, path: Path, pairs: Pairs, moved: Displaceme
             pair = (likeliest + turn) % count
             if _least_gap(pairs, pair, moved, scene) > TOUCHING:
                 continue
-            if _meets(layout, path, pairs, pair, moved.poses[scene]):
+            if too_late[0] or _meets(layout, path, pairs, pair, moved.poses[scene]):
                 hits[scene] = pair
                 break
     return hits
@@ -122,7 +125,13 @@ def first_collisions(layout: Layout, path: Path, pairs: Pairs, moved: Displaceme
 
 @compiled
 def nearest_pairs(
-    layout: Layout, links: Array, pairs: Pairs, moved: Displacements, within: float, most: int
+    layout: Layout,
+    links: Array,
+    pairs: Pairs,
+    moved: Displacements,
+    within: float,
+    most: int,
+    too_late: Array,
 ) -> tuple[Array, Array, Array]:
     """The ``most`` nearest pairs of each scene that are closer than ``within`` m, for link poses (samples, L, 4, 4).
 
@@ -136,7 +145,7 @@ def nearest_pairs(
         farthest = 0
         for pair in range(len(pairs.gap)):
             limit = distances[scene, farthest]
-            if pairs.gap[pair] - moved.travel[scene] >= limit:
+            if too_late[0] or pairs.gap[pair] - moved.travel[scene] >= limit:
                 break
             if _least_gap(pairs, pair, moved, scene) >= limit:
                 continue

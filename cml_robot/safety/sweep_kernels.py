@@ -55,6 +55,7 @@ def sweep(
     levers: Array,
     required: Array,
     seen: float,
+    too_late: Array,
 ) -> tuple[int, float, float, int, int]:
     """Prove every check over a piecewise quintic.
 
@@ -65,6 +66,7 @@ def sweep(
         levers: (C, D), m of relative motion per unit of joint travel, for each check.
         required: (3,), the distance that each kind of check must exceed, m.
         seen: An obstacle distance known to occur, or a cap. The bound is tightened to near the least.
+        too_late: (1,); once it is true, the proof is given up as undecided.
 
     Returns:
         The status; the proved obstacle clearance, or else the distance at fault; and the time, check and
@@ -89,7 +91,10 @@ def sweep(
             for j in range(joints):
                 motion += levers[check, j] * reach[j]
             goal = max(required[kind], 0.98 * seen - 5e-4) if kind == OBSTACLES else required[kind]
-            if scan(layout, check, poses, goal + motion, True, found, simplex):
+            is_near = scan(layout, check, poses, goal + motion, 1, found, simplex, too_late)
+            if too_late[0]:
+                return UNDECIDED, 0.0, middle, check, 0
+            if is_near:
                 distance, other = found[0, 1], int(found[0, 0])
                 if not distance > required[kind]:
                     return VIOLATED, distance, middle, check, other

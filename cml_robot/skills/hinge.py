@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from cml_robot import deadline
 from cml_robot.arrays import Array
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
@@ -71,8 +72,9 @@ class Hinge:
                 scenes, moved = scenes[picked], Displacements(*(values[picked] for values in moved))
             width = self._widths[obstacle]
             chosen, distances, gradients = nearest_pairs(
-                proximity.layout, links, pairs, moved, reach * width + _LOOK_AHEAD, _PAIRS
+                proximity.layout, links, pairs, moved, reach * width + _LOOK_AHEAD, _PAIRS, deadline.flag()
             )
+            deadline.check()
             near = chosen >= 0
             phases = clearance.phases[pairs.sample[chosen[near]]]
             own = scenes[near.nonzero()[0]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cml_robot.arrays import Array
+from cml_robot.demos.gripper import GripperEvent
 from cml_robot.meta.adaptation import Problem, adapt
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
@@ -118,6 +119,22 @@ def from_both(
     return Objective(
         following_cost(robot, control, phases, covariance, 1 / len(phases)), control, reference.times
     )
+
+
+def states(control: Array, phases: Array) -> Array:
+    """(q, dq/dphase) of a spline at phases (N,), as (N, 2D)."""
+    curve = spline.curve(control)
+    return np.hstack([curve(phases), curve(phases, 1)])
+
+
+def as_reference(robot: Robot, objective: Objective, gripper: Sequence[GripperEvent]) -> Reference:
+    """The objective's preferred motion, as if it had been shown once."""
+    joints = len(robot.joint_names)
+    phases = np.linspace(0, 1, 8 * len(objective.control))
+    mean = states(objective.control, phases)
+    times = np.interp(phases, np.linspace(0, 1, len(objective.pace)), objective.pace)
+    covariance = np.tile(doubt(joints, 1), (len(phases), 1, 1))
+    return Reference(robot.joint_names, times, mean, covariance, mean[None, :, :joints], 0, gripper=gripper)
 
 
 def typical_ends(prior: Prior) -> Array:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,6 +21,7 @@ from cml_robot.skills.constraints import spline_rows
 
 TOLERANCE = 0.001  # m in each coordinate; angles count _LEVER times their size
 _LEVER = 0.3  # m
+_EDGE = 0.04  # phase kept from the ends, and from points whose phase is given
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,22 @@ class ViaPoint:
                 object.__setattr__(self, name, tuple(finite_array(getattr(self, name), shape, name).tolist()))
         if self.orientation is not None:
             object.__setattr__(self, "orientation", tuple(unit_quaternion(self.orientation).tolist()))
-        if self.phase is not None and not 0 < finite_array(self.phase, (), "phase") < 1:
-            raise InputError(f"phase must lie between 0 and 1, not {self.phase}")
+        if self.phase is not None:
+            phase = float(finite_array(self.phase, (), "phase"))
+            if not 0 < phase < 1:
+                raise InputError(f"phase must lie between 0 and 1, not {phase:g}")
+            object.__setattr__(self, "phase", phase)
+
+
+def check_order(points: Sequence[ViaPoint]) -> None:
+    """Raise InputError unless the phases that are given increase."""
+    given = [(index, point.phase) for index, point in enumerate(points) if point.phase is not None]
+    for (earlier, earlier_phase), (later, later_phase) in pairwise(given):
+        if later_phase <= earlier_phase:
+            raise InputError(
+                f"via[{later}] has phase {later_phase:g} and via[{earlier}] {earlier_phase:g}; "
+                "via-points are passed in the order given, so their phases must increase"
+            )
 
 
 def miss(robot: Robot, via: ViaPoint, positions: Array) -> tuple[Array, Array]:
@@ -65,10 +81,14 @@ def miss(robot: Robot, via: ViaPoint, positions: Array) -> tuple[Array, Array]:
 class ViaPoints:
     """The constraints |miss| ≤ a tenth of the tolerance, each at its phase."""
 
-    def __init__(self, robot: Robot, points: Sequence[ViaPoint], control: Array, name: str = "via") -> None:
-        """``control`` (M, D) is the motion without them, on which the missing phases are found."""
-        self._robot, self._points, self._count = robot, points, len(control)
-        self._name = name
+    def __init__(
+        self, robot: Robot, points: Sequence[ViaPoint], control: Array, first_index: int = 0
+    ) -> None:
+        """``control`` (M, D) is the motion without them. Messages count the points from ``first_index``."""
+        self._robot = robot
+        self._count = len(control)
+        self._first_index = first_index
+        self._points = [_on_nearest_turn(robot, point, control) for point in points]
         self.phases = self._place(control)
 
     def __call__(self, x: Array) -> Linearisation:
@@ -88,27 +108,61 @@ class ViaPoints:
             if errors.min() > TOLERANCE:
                 time = float(around[errors.argmin()])
                 raise PlanningError(
-                    f"{self._name}[{index}] is missed by {1000 * errors.min():.0f} mm at {time:.2f} s",
+                    f"via[{self._first_index + index}] is missed by {1000 * errors.min():.0f} mm at {time:.2f} s",
                     time=time,
                 )
 
     def _place(self, control: Array) -> Array:
-        """The increasing phases that are nearest in sum, by dynamic programming."""
-        grid = np.linspace(0.04, 0.96, max(200, 20 * len(self._points)))
-        apart = min(len(grid) // self._count, len(grid) // (len(self._points) + 1))
-        path, totals = spline.curve(control)(grid), []
+        """Increasing phases (K,): those given, and for the other points the nearest ones in between."""
+        phases: list[float] = []
+        waiting: list[ViaPoint] = []
+        for point in self._points:
+            if point.phase is None:
+                waiting.append(point)
+                continue
+            phases += self._nearest_phases(control, waiting, phases[-1] if phases else 0.0, point.phase)
+            phases.append(point.phase)
+            waiting = []
+        phases += self._nearest_phases(control, waiting, phases[-1] if phases else 0.0, 1.0)
+        return np.array(phases)
+
+    def _nearest_phases(
+        self, control: Array, points: Sequence[ViaPoint], first: float, last: float
+    ) -> list[float]:
+        """The increasing phases between ``first`` and ``last`` that are nearest in sum, by dynamic programming."""
+        if not points:
+            return []
+        edge = min(_EDGE, (last - first) / 4)
+        grid = np.linspace(first + edge, last - edge, max(200, 20 * len(points)))
+        # Points need about a control point each, if there is room for that.
+        steps_apart = max(
+            1, min(int(len(grid) / (last - first)) // self._count, len(grid) // (len(points) + 1))
+        )
+        path = spline.curve(control)(grid)
+        totals = []
         earlier = np.zeros(len(grid))
-        for via in self._points:
-            own = (
-                np.linalg.norm(miss(self._robot, via, path)[0], axis=1)
-                if via.phase is None
-                else 1e3 * abs(grid - via.phase)
-            )
-            totals.append(own + earlier)
-            earlier = np.r_[np.full(apart, np.inf), np.minimum.accumulate(totals[-1])[:-apart]]
-        phases, end = [], len(grid)
-        for via, total in zip(self._points[::-1], totals[::-1]):
+        for point in points:
+            totals.append(earlier + np.linalg.norm(miss(self._robot, point, path)[0], axis=1))
+            earlier = np.r_[np.full(steps_apart, np.inf), np.minimum.accumulate(totals[-1])[:-steps_apart]]
+        phases = []
+        end = len(grid)
+        for total in reversed(totals):
             best = int(total[:end].argmin())
-            phases.append(grid[best] if via.phase is None else float(via.phase))
-            end = best - apart + 1
-        return np.array(phases[::-1])
+            phases.append(float(grid[best]))
+            end = best - steps_apart + 1
+        return phases[::-1]
+
+
+def _on_nearest_turn(robot: Robot, point: ViaPoint, control: Array) -> ViaPoint:
+    """The point with each continuous joint on the turn that is nearest to the motion ``control`` (M, D)."""
+    if point.joints is None:
+        return point
+    joints = np.array(point.joints)
+    phases = np.linspace(0, 1, 4 * len(control)) if point.phase is None else [point.phase]
+    path = spline.curve(control)(phases)
+    lowest = path.min(axis=0)
+    highest = path.max(axis=0)
+    # A motion of several turns passes the angle more than once, and then the given turn says which pass is meant.
+    turns_from_middle = robot.limits.whole_turns(joints - (lowest + highest) / 2)
+    is_passed = (lowest <= joints) & (joints <= highest)
+    return replace(point, joints=np.where(is_passed, joints, joints - turns_from_middle))

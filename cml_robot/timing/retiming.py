@@ -16,6 +16,7 @@ from cml_robot.robot.limits import Limits
 _KNOTS_PER_SPAN = 4
 _HEADROOM = 1.02  # on each slowing, so that the loop ends
 _SLOWINGS = 30
+_HURRIES = 1.12 ** np.arange(20)  # factors on the pace, which make up for where limits slow a motion
 
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
@@ -58,13 +59,34 @@ def retime_to(
 ) -> Trajectory:
     """Like ``retime``, in exactly ``duration`` s. Where limits slow one part, the others run faster."""
     shortest = np.inf
-    for hurry in 1.12 ** np.arange(20):
+    for hurry in _HURRIES:
         trajectory = retime(control, pace * duration / pace[-1] / hurry, joint_names, limits)
         exact = trajectory.scaled(trajectory.duration / duration)
         if overload(exact, limits).max() <= 1:
             return exact
         shortest = min(shortest, trajectory.duration)
-    raise PlanningError(
+    raise _too_short(duration, shortest)
+
+
+def share_duration(
+    duration: float, paths: Sequence[tuple[Array, Array]], joint_names: Sequence[str], limits: Limits
+) -> list[float]:
+    """Split ``duration`` s among paths, each control points and a pace: by their paces, as far as limits allow."""
+    shown = sum(pace[-1] for _, pace in paths)
+    shortest = np.inf
+    for hurry in _HURRIES:
+        scale = duration / shown / hurry
+        needed = np.array(
+            [retime(control, scale * pace, joint_names, limits).duration for control, pace in paths]
+        )
+        if needed.sum() <= duration:
+            return (needed * duration / needed.sum()).tolist()
+        shortest = min(shortest, needed.sum())
+    raise _too_short(duration, shortest)
+
+
+def _too_short(duration: float, shortest: float) -> PlanningError:
+    return PlanningError(
         f"a duration of {duration:g} s is beyond the robot's limits; the motion needs about {shortest:.2f} s"
     )
 

@@ -144,3 +144,27 @@ def test_an_arm_that_starts_a_turn_away_unwraps_only_a_continuous_joint(tmp_path
         [2.8 - 2 * np.pi, 3.5 - 2 * np.pi * continuous]
     )
     assert (plan.approach_seconds == 0) == continuous
+
+
+@pytest.mark.parametrize("start_turns, via_turns", [(1, 1), (0, -2), (1, 0)])
+def test_a_via_point_takes_the_nearest_turn_of_a_continuous_joint(tmp_path, start_turns, via_turns):
+    robot = turntable(tmp_path, continuous=True)
+    via = [cml.ViaPoint([0.5 + 2 * np.pi * via_turns])]
+    plan = cml.plan(
+        cml.Task(robot, sweep(robot, np.zeros(1), [1.0]), start=[2 * np.pi * start_turns], via=via)
+    )
+    assert np.ptp(plan.trajectory.positions) == pytest.approx(1, abs=0.01)
+
+
+def test_via_points_keep_their_order_among_given_phases(panda, swing):
+    early, late = swing.reference.positions[[40, 120]]
+    with pytest.raises(cml.InputError, match=r"via\[2\] has phase 0.3 and via\[0\] 0.7"):
+        replace(
+            swing, via=[cml.ViaPoint(late, phase=0.7), cml.ViaPoint(late), cml.ViaPoint(early, phase=0.3)]
+        )
+    # The second is nearest to the motion before the first one's phase, which is quoted as YAML users may.
+    path = dense(
+        cml.plan(replace(swing, via=[cml.ViaPoint(late + 0.1, phase="0.6"), cml.ViaPoint(early + 0.1)]))
+    )
+    first, second = (np.abs(path - point - 0.1).max(axis=1) for point in (late, early))
+    assert max(first.min(), second.min()) < 0.004 and first.argmin() < second.argmin()

@@ -8,8 +8,8 @@ import cml_robot as cml
 from benchmarks.arm.referee import referee_for
 from cml_robot.execution.run import Run
 from cml_robot.planning import hedging
+from cml_robot.planning import planner
 from cml_robot.planning.course import Course
-from cml_robot.planning.ends import find_ends
 from cml_robot.planning.leg import LegSolver
 from cml_robot.safety import risk
 from cml_robot.safety.clearance import Proximity
@@ -93,7 +93,8 @@ def test_an_end_that_is_too_risky_is_refused_by_name(task):
     assert refusal.value.obstacle == "post" and refusal.value.link.startswith("panda_")
 
 
-def test_a_corridor_that_is_too_narrow_is_refused_with_the_bound(task):
+def test_a_corridor_that_is_too_narrow_is_refused_with_the_bound(task, monkeypatch):
+    monkeypatch.setattr(planner, "GRACE", 60)  # so that the one attempt ends on a busy machine too
     middle = cml.ViaPoint(joints=task.robot.home, phase=0.5)
     lower = doubting(task, position=np.subtract(task.obstacles[0].position, [0, 0, 0.025]), position_std=0.02)
     with pytest.raises(
@@ -127,7 +128,7 @@ def player(task):
     """A hinge under doubt of position and rotation, with the stage and the leg that ignores the doubt."""
     task = doubting(task, pose_covariance=np.diag([STD] * 3 + [0.05] * 3) ** 2)
     proximity, sample = Proximity(task.robot, task.scene), SceneSample(task.scene, TRAINING, 60, 0)
-    (stage,) = Course(task, find_ends(task, proximity, 0)).stages
+    (stage,) = Course(task, proximity, 0).stages
     leg = LegSolver(proximity, 0, lambda: False).solve(stage)
     return Hinge(proximity, leg.route.control, sample, 1.0), stage, leg, proximity, sample
 

@@ -104,4 +104,4 @@ def test_long_real_motions_keep_their_corners_and_grasps(panda, data_dir, motion
         tool[np.searchsorted(take.times, [e.at for e in take.gripper])] for take, tool in zip(takes, tools)
     ]
     places = panda.tool_pose(plan.trajectory.sample(np.array([event.at for event in plan.gripper])))[:, :3, 3]
-    assert np.linalg.norm(places - np.mean(grasps, axis=0), axis=1).max() < 0.025
+    assert np.linalg.norm(places - np.mean(grasps, axis=0), axis=1).max() < 0.002
