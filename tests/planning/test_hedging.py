@@ -7,8 +7,7 @@ from scipy.optimize import minimize
 import cml_robot as cml
 from benchmarks.arm.referee import referee_for
 from cml_robot.execution.run import Run
-from cml_robot.planning import hedging
-from cml_robot.planning import planner
+from cml_robot.planning import hedging, planner
 from cml_robot.planning.course import Course
 from cml_robot.planning.leg import LegSolver
 from cml_robot.safety import risk
