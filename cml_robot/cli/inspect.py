@@ -68,6 +68,7 @@ def _entry(take: Demonstration) -> dict[str, Any]:
         "first": take.positions[0].tolist(),
         "last": take.positions[-1].tolist(),
         "gripper": [{"time_s": at - float(take.times[0]), "closes": closes} for at, closes in take.gripper],
+        "notes": list(take.notes),
     }
 
 
@@ -91,6 +92,9 @@ def _reference(takes: Sequence[Demonstration]) -> Reference | None:
         with working("Aligning"):
             reference = fit_reference(takes)
     except InputError as error:
+        for take in takes:
+            for note in take.notes:
+                click.echo(f"Warning: {take.label}: {note}", err=True)
         click.echo(f"Warning: these takes cannot be taught: {error}", err=True)
         return None
     for note in reference.notes:

@@ -12,7 +12,7 @@ from cml_robot.arrays import Array, finite_array
 from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Demonstration:
         positions: (N, D), rad or m.
         name: Where it came from; used in messages.
         gripper: When the gripper closed and opened, on the clock of ``times``.
+        notes: What was found amiss in the recording, and how it was repaired.
     """
 
     joint_names: Sequence[str]
@@ -32,6 +33,7 @@ class Demonstration:
     positions: Array
     name: str = ""
     gripper: Sequence[GripperEvent] = ()
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         names = tuple(map(str, self.joint_names))
@@ -44,10 +46,25 @@ class Demonstration:
             raise InputError(
                 f"{self.label}: time does not increase at sample {np.argmax(np.diff(times) <= 0) + 2}"
             )
+        self._refuse_missing(names, times)
         positions = finite_array(self.positions, (len(times), len(names)), f"{self.label}: positions")
         for field, value in (("joint_names", names), ("times", times), ("positions", positions)):
             object.__setattr__(self, field, value)
         object.__setattr__(self, "gripper", as_events(self.gripper))
+        object.__setattr__(self, "notes", tuple(dict.fromkeys(map(str, self.notes))))
+
+    def _refuse_missing(self, names: Sequence[str], times: Array) -> None:
+        given = self.positions
+        if (
+            isinstance(given, np.ndarray)
+            and given.dtype.kind == "f"
+            and given.shape == (len(times), len(names))
+        ):
+            for sample, joint in np.argwhere(~np.isfinite(given))[:1]:
+                raise InputError(
+                    f"{self.label}: positions must be finite, and {names[joint]} is {given[sample, joint]} "
+                    f"at {times[sample] - times[0]:.2f} s (sample {sample + 1})"
+                )
 
     @property
     def label(self) -> str:
@@ -69,11 +86,18 @@ class Demonstration:
         columns = [self.joint_names.index(name) for name in joint_names]
         return replace(self, joint_names=joint_names, positions=self.positions[:, columns])
 
+    def noting(self, *notes: str) -> Demonstration:
+        """With these notes too."""
+        return replace(self, notes=(*self.notes, *notes))
+
     def to_bytes(self) -> bytes:
         """The versioned stored form."""
         meta = {"joint_names": self.joint_names, "name": self.name, "gripper": self.gripper}
+        if self.notes:
+            meta["notes"] = self.notes
+        version = FORMAT_VERSION if self.notes else 1  # so that a sound take keeps its bytes
         return archive.pack(
-            "demonstration", FORMAT_VERSION, meta, {"times": self.times, "positions": self.positions}
+            "demonstration", version, meta, {"times": self.times, "positions": self.positions}
         )
 
     @classmethod
@@ -87,4 +111,5 @@ class Demonstration:
                 arrays["positions"],
                 meta["name"],
                 meta.get("gripper", ()),
+                meta.get("notes", ()),
             )

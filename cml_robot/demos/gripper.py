@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from cml_robot.arrays import Array, finite_array
+from cml_robot.demos.holes import WAYPOINTS
 
+_BLIP = 0.11  # s
 _LEAST_TRAVEL = 0.004  # m or rad; a finger that moves less is standing still
 
 
@@ -32,6 +35,16 @@ def events_from_presses(times: Array, presses: Array) -> tuple[GripperEvent, ...
     """From a running count (N,) of presses of a button that toggles a gripper, which starts open."""
     pressed = np.flatnonzero(np.diff(presses) > 0) + 1
     return as_events((times[sample], index % 2 == 0) for index, sample in enumerate(pressed))
+
+
+def without_blips(times: Array, opening: Array) -> tuple[Array, Array]:
+    """A finger's signal (N,) without leaps that are undone sooner than a gripper can, and their times."""
+    period = float(np.median(np.diff(times)))
+    if len(times) <= WAYPOINTS or period > _BLIP:
+        return opening, times[:0]
+    steady = median_filter(opening, 2 * min(int(_BLIP / period), 50) + 1, mode="mirror")
+    blips = np.abs(opening - steady) > max(np.ptp(steady) / 3, _LEAST_TRAVEL)
+    return np.where(blips, steady, opening), times[blips]
 
 
 def events_from_opening(times: Array, opening: Array) -> tuple[GripperEvent, ...]:

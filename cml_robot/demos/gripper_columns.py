@@ -7,7 +7,8 @@ import re
 import numpy as np
 
 from cml_robot.arrays import Array
-from cml_robot.demos.gripper import GripperEvent, events_from_opening, events_from_presses
+from cml_robot.demos.gripper import GripperEvent, events_from_opening, events_from_presses, without_blips
+from cml_robot.demos.holes import filled
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
@@ -24,24 +25,34 @@ class GripperDoubt(InputError):
 
 def gripper_events(
     table: Table, times: Array, robot: Robot | None, option: str | None
-) -> tuple[GripperEvent, ...]:
-    """The events on the clock of ``times`` (N,). ``option`` is that of ``ReadOptions.gripper``."""
+) -> tuple[tuple[GripperEvent, ...], list[str]]:
+    """The events on the clock of ``times`` (N,), and notes. ``option`` is that of ``ReadOptions.gripper``."""
     if option == "none":
-        return ()
+        return (), []
     if option is not None:
         name, _, way = option.rpartition(":")
-        return events_from_opening(times, table.select([name])[:, 0] * (1 if way == "opens" else -1))
+        return _events(table, times, name, way == "opens")
     if table.has(["grip_presses"]):
-        return events_from_presses(times, table.select(["grip_presses"])[:, 0])
+        return events_from_presses(times, table.select(["grip_presses"])[:, 0]), []
     fingers = list(robot.held_joints) if robot else []
     for name in (*FLAGS[1:], *fingers):
         if table.has([name]):
-            signal = table.select([name])[:, 0]
             if _OPENS.fullmatch(name) or _CLOSES.fullmatch(name):
-                return events_from_opening(times, signal if _OPENS.fullmatch(name) else np.negative(signal))
-            if events_from_opening(times, signal):
+                return _events(table, times, name, bool(_OPENS.fullmatch(name)))
+            signal = table.select([name], finite=False)[:, 0]
+            known = np.isfinite(signal)
+            if events_from_opening(times[known], signal[known]):
                 raise GripperDoubt(
                     f"{table.name}: {name} moves, and may be a gripper; set the option 'gripper' to "
                     f"{name}:opens or {name}:closes, for what it does as the value grows, or to none"
                 )
-    return ()
+    return (), []
+
+
+def _events(table: Table, times: Array, name: str, opens: bool) -> tuple[tuple[GripperEvent, ...], list[str]]:
+    given = table.select([name], finite=False)
+    values, _, notes = filled(table.name, [name], times, given, np.zeros(1, dtype=bool))
+    signal, blips = without_blips(times, values[:, 0])
+    if len(blips):
+        notes.append(f"{name} has a spike at {blips[0] - times[0]:.2f} s, which is not taken for a grasp")
+    return events_from_opening(times, signal if opens else np.negative(signal)), notes

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
 from cml_robot.arrays import Array
 from cml_robot.demos.clock import SPLIT_STAMPS, TIME_COLUMNS, sample_times
 from cml_robot.demos.demonstration import Demonstration
+from cml_robot.demos.episodes import EPISODE_COLUMNS, FRAME_COLUMNS, marked_episodes, parts, unmarked_cuts
 from cml_robot.demos.gripper_columns import FLAGS, gripper_events
+from cml_robot.demos.holes import WAYPOINTS, Damage, filled
+from cml_robot.demos.limits import check_counts
 from cml_robot.demos.options import ANGLES, LENGTHS, ReadOptions
 from cml_robot.demos.pose_take import PoseTake
+from cml_robot.demos.repair import without_spikes
 from cml_robot.demos.table import Table, split_unit
 from cml_robot.demos.turns import angular
 from cml_robot.errors import InputError
@@ -23,20 +29,47 @@ from cml_robot.robot.kinematics_kernels import PRISMATIC
 from cml_robot.robot.robot import Robot
 
 _POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
-_NO_JOINTS = {*TIME_COLUMNS, *FLAGS, *(name for pair in SPLIT_STAMPS for name in pair), "", "index", "seq"}
+_NO_JOINTS = {*TIME_COLUMNS, *FLAGS, *(name for pair in SPLIT_STAMPS for name in pair), "", "seq"}
+_NO_JOINTS |= {*EPISODE_COLUMNS, *FRAME_COLUMNS, "task_index"}
 _DERIVED = re.compile(r"(.*[_/.])?(vel|velocity|acc|acceleration|effort|torque)([_/.\d].*)?|unnamed.*")
 
 
-def interpret(table: Table, robot: Robot | None, options: ReadOptions) -> Demonstration | PoseTake:
-    """The take in a table. Joints are preferred where it has poses too."""
-    if len(table.values) < 2:
-        raise InputError(f"{table.name}: needs at least two samples, and has {len(table.values)}")
+def interpret(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration | PoseTake]:
+    """The takes in a table. Joints are preferred where it has poses too."""
+    _require_samples(table)
     if not any(name and name != "time" for name in table.columns):
         table, options = _named(table, robot, options), replace(options, columns=None)
     has_joints = options.columns or (robot is not None and table.has(robot.joint_names))
-    if not has_joints and any(table.has([name]) for name in _POSE[3:]):
-        return _poses(table, robot, options)
-    return joint_take(table, robot, options)
+    has_poses = not has_joints and any(table.has([name]) for name in _POSE[3:])
+    columns = _POSE[:3] if has_poses else _joint_columns(table, robot, options)
+    episodes = marked_episodes(table, table.select(columns, finite=False))
+    check_counts(Path(table.name), len(table.values), len(episodes))
+    for episode in episodes:
+        _require_samples(episode)
+    if has_poses:
+        return [_poses(episode, robot, options) for episode in episodes]
+    return [take for episode in episodes for take in _joint_takes(episode, robot, options)]
+
+
+def _require_samples(table: Table) -> None:
+    if len(table.values) < 2:
+        raise InputError(f"{table.name}: needs at least two samples, and has {len(table.values)}")
+
+
+def _joint_takes(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration]:
+    """One take, or several if the arm jumps back to its start."""
+    take, rows = _joint_take(table, robot, options)
+    try:
+        steady = without_spikes(take)
+    except Damage:  # refused later, when it is known which joints are continuous
+        return [take]
+    cuts = unmarked_cuts(steady)
+    if not len(cuts):
+        return [take]
+    cause = f"the arm jumps back to its start at {steady.times[cuts[0]] - take.times[0]:.2f} s"
+    episodes = np.split(rows, np.searchsorted(take.times, steady.times[cuts]))
+    split = parts(replace(table, notes=tuple(take.notes)), episodes, [cause])
+    return [joint_take(episode, robot, options) for episode in split]
 
 
 def _named(table: Table, robot: Robot | None, options: ReadOptions) -> Table:
@@ -89,15 +122,17 @@ def _joint_columns(table: Table, robot: Robot | None, options: ReadOptions) -> l
     ]
 
 
-def _fresh(times: Array) -> Array:
-    """(N,): which samples count. Of those with one stamp, it is the first."""
-    return np.r_[True, np.diff(times) > 0]
-
-
 def joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> Demonstration:
     """The joint positions in a table with named columns."""
+    _require_samples(table)
+    return _joint_take(table, robot, options)[0]
+
+
+def _joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> tuple[Demonstration, Array]:
+    """The take, and the row of the table (K,) that each sample came from."""
     columns = _joint_columns(table, robot, options)
-    values = table.select(columns)
+    values = table.select(columns, finite=False)
+    values[~np.isfinite(values)] = np.nan
     if options.offset is not None:
         raise InputError(
             f"{table.name}: holds joint positions, and the option 'offset' moves only tool poses"
@@ -110,7 +145,8 @@ def joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> Demon
         widest = np.maximum(np.abs(robot.limits.lower), np.abs(robot.limits.upper))
         plausible = np.where(np.isfinite(widest), np.maximum(widest, 2 * np.pi) + 0.5, 4 * np.pi)
     for joint, column in enumerate(columns):
-        kind, largest = ANGLES if turning[joint] else LENGTHS, np.abs(values[:, joint]).max()
+        kind = ANGLES if turning[joint] else LENGTHS
+        largest = _largest(values[:, joint], plausible[joint])
         scale = {**ANGLES, **LENGTHS}.get(table.unit(column)) or options.scale(kind)
         # A driver's continuous joint may count many turns.
         trusted = table.si and (robot is None or np.isinf(robot.limits.upper[joint]))
@@ -120,10 +156,22 @@ def joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> Demon
                 "'units' to deg or rad" + ("" if robot else ", or 'columns' if it is no joint")
             )
         values[:, joint] *= scale or 1.0
-    times = sample_times(table, options)
     names = robot.joint_names if robot else [split_unit(c)[0] if table.unit(c) else c for c in columns]
-    events, fresh = gripper_events(table, times, robot, options.gripper), _fresh(times)
-    return Demonstration(names, times[fresh], values[fresh], table.name, events)
+    rows, times, clock_notes = sample_times(table, options, values)
+    values, known, hole_notes = filled(table.name, columns, times, values[rows], turning)
+    in_order = replace(table, values=table.values[rows])
+    events, gripper_notes = gripper_events(in_order, times, robot, options.gripper)
+    notes = (*table.notes, *clock_notes, *hole_notes, *gripper_notes)
+    return Demonstration(names, times[known], values[known], table.name, events, notes), rows[known]
+
+
+def _largest(track: Array, plausible: float) -> float:
+    """A column's (N,) largest magnitude. An implausible spike says nothing of its unit, and is passed over."""
+    sizes = np.nan_to_num(np.abs(track))
+    if sizes.max() > plausible and len(sizes) > WAYPOINTS:
+        steady = median_filter(sizes, 11, mode="mirror")
+        sizes = np.where(sizes > 2 * steady + 1, steady, sizes)
+    return float(sizes.max())
 
 
 def _poses(table: Table, robot: Robot | None, options: ReadOptions) -> PoseTake:
@@ -149,9 +197,11 @@ def _poses(table: Table, robot: Robot | None, options: ReadOptions) -> PoseTake:
             "from its base; check the options 'units' and 'offset'"
         )
     rotations = offset[:3, :3] @ Rotation.from_quat(values[:, 3:]).as_matrix()
-    times = sample_times(table, options)
-    events, fresh = gripper_events(table, times, robot, options.gripper), _fresh(times)
-    return PoseTake(times[fresh], positions[fresh], rotations[fresh], table.name, events)
+    rows, times, clock_notes = sample_times(table, options, positions)
+    in_order = replace(table, values=table.values[rows])
+    events, gripper_notes = gripper_events(in_order, times, robot, options.gripper)
+    notes = (*table.notes, *clock_notes, *gripper_notes)
+    return PoseTake(times, positions[rows], rotations[rows], table.name, events, notes)
 
 
 def _reach(robot: Robot) -> float:

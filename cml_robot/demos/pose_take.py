@@ -27,6 +27,7 @@ class PoseTake:
         rotations: (N, 3, 3).
         name: Where it came from; used in messages.
         gripper: When the gripper closed and opened, on the clock of ``times``.
+        notes: What was repaired in the recording.
     """
 
     times: Array
@@ -34,6 +35,7 @@ class PoseTake:
     rotations: Array
     name: str
     gripper: Sequence[GripperEvent] = ()
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for sample in np.flatnonzero(np.diff(self.times) <= 0):

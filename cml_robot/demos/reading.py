@@ -9,9 +9,12 @@ from typing import Any
 
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.formats import read_tables
+from cml_robot.demos.formats.bag_parts import recordings
+from cml_robot.demos.holes import Damage
 from cml_robot.demos.interpretation import interpret
 from cml_robot.demos.options import ReadOptions
 from cml_robot.demos.pose_take import PoseTake
+from cml_robot.demos.repair import repaired
 from cml_robot.demos.tracking import follow
 from cml_robot.demos.turns import unwrapped
 from cml_robot.errors import InputError
@@ -30,12 +33,14 @@ def read_demonstrations(
     """
     settings = ReadOptions.from_mapping(options, "reading options")
     arm = robot.joint_names if robot else ()
-    tables = (table for path in _paths(sources) for table in read_tables(path, settings.topic, arm))
-    takes = [interpret(table, robot, settings) for table in tables]
+    tables = (
+        table for files in recordings(_paths(sources)) for table in read_tables(files, settings.topic, arm)
+    )
+    takes = [take for table in tables for take in interpret(table, robot, settings)]
     joints = [take for take in takes if isinstance(take, Demonstration)]
     poses = [take for take in takes if isinstance(take, PoseTake)]
     if robot is None:
-        return joints
+        return [_for_viewing(take) for take in joints]
     if poses and joints:
         raise InputError(
             f"{poses[0].name} holds tool poses and {joints[0].name} joint positions; give one kind for a "
@@ -45,6 +50,14 @@ def read_demonstrations(
         return unwrapped(joints, robot)
     with single_threaded():
         return unwrapped(follow(poses, robot), robot)
+
+
+def _for_viewing(take: Demonstration) -> Demonstration:
+    """Without a robot a damaged take is still read, so that it can be looked at. Fitting refuses it."""
+    try:
+        return repaired(take)
+    except Damage as damage:
+        return take.noting(str(damage).removeprefix(f"{take.label}: "))
 
 
 def _paths(sources: str | Path | Sequence[str | Path]) -> list[Path]:

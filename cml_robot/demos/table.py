@@ -40,6 +40,7 @@ class Table:
         values: (N, C); NaN where a cell holds no number, which matters only if its column is used.
         si: Whether the format itself prescribes seconds, radians and metres.
         rate: Samples a second, if the format has a convention.
+        notes: What was repaired on the way here.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Table:
     values: Array
     si: bool = False
     rate: float | None = None
+    notes: tuple[str, ...] = ()
 
     def has(self, names: Sequence[str]) -> bool:
         """Whether all these columns are there, in any letter case."""
@@ -56,15 +58,15 @@ class Table:
         """The unit in this column's heading; empty if there is none."""
         return split_unit(self.columns[self._matches(name)[0]])[1]
 
-    def select(self, names: Sequence[str]) -> Array:
-        """The finite values (N, len(names)) of these columns."""
+    def select(self, names: Sequence[str], finite: bool = True) -> Array:
+        """The values (N, len(names)) of these columns. With ``finite``, a missing number is refused."""
         for name in names:
             if len(self._matches(name)) != 1:
                 raise InputError(
                     f"{self.name}: needs one column named {name}; its columns are {', '.join(self.columns):.400}"
                 )
         values = self.values[:, [self._matches(name)[0] for name in names]]
-        if not np.isfinite(values).all():
+        if finite and not np.isfinite(values).all():
             sample, column = np.argwhere(~np.isfinite(values))[0]
             raise InputError(f"{self.name}: sample {sample + 1} lacks a number for {names[column]}")
         return values

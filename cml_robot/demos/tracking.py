@@ -57,7 +57,7 @@ def follow(takes: Sequence[PoseTake], robot: Robot) -> list[Demonstration]:
                 stuck = missed[0]
                 continue
             joints = [
-                Demonstration(robot.joint_names, t.times, q, t.name, t.gripper)
+                Demonstration(robot.joint_names, t.times, q, t.name, t.gripper, t.notes)
                 for t, (q, _) in zip(takes, solved)
             ]
             if not touching:

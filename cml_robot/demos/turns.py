@@ -9,6 +9,7 @@ import numpy as np
 
 from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
+from cml_robot.demos.repair import repaired, without_spikes
 from cml_robot.errors import InputError
 from cml_robot.robot.kinematics_kernels import REVOLUTE
 from cml_robot.robot.robot import Robot
@@ -28,6 +29,7 @@ def unwrapped(takes: Sequence[Demonstration], robot: Robot) -> list[Demonstratio
     """The takes of one task in the robot's joint order, with whole turns of continuous joints taken out.
 
     A continuous joint loses its jumps of 2π, and starts within π of where it starts in the first take.
+    Each take is also checked and repaired, by ``repair.repaired``.
     Applying this again changes nothing.
 
     Raises:
@@ -39,7 +41,7 @@ def unwrapped(takes: Sequence[Demonstration], robot: Robot) -> list[Demonstratio
     limited = turning & ~endless
     result: list[Demonstration] = []
     for given in takes:
-        take = given.ordered(robot.joint_names)
+        take = without_spikes(given.ordered(robot.joint_names), endless)
         positions, steps = take.positions.copy(), np.diff(take.positions, axis=0)
         for sample, joint in np.argwhere(limited & (np.abs(steps) > 0.75 * _TURN)):
             raise InputError(
@@ -55,5 +57,5 @@ def unwrapped(takes: Sequence[Demonstration], robot: Robot) -> list[Demonstratio
                     f"{result[0].label}; it has limits, so these are different motions"
                 )
             positions -= _TURN * endless * np.round(apart[0] / _TURN)
-        result.append(replace(take, positions=positions))
+        result.append(repaired(replace(take, positions=positions), endless))
     return result

@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.gripper import GripperEvent
+from cml_robot.demos.repeats import same_repeats
 from cml_robot.motion.warping import arc_length, interpolate
 
 _MOVING = 0.4  # share of a take's top speed above which an end is not at rest
@@ -20,7 +21,9 @@ _ELSEWHERE = 0.3
 _OTHER_WAY, _OTHER_WAY_OF_TWO = 0.45, 0.6
 
 
-def review(takes: Sequence[Demonstration], aligned: Array) -> tuple[list[int], list[str]]:
+def review(
+    takes: Sequence[Demonstration], aligned: Array, labels: Sequence[str]
+) -> tuple[list[int], list[str]]:
     """Which takes, as recorded, to keep, and a note on each that is odd. ``aligned`` is (H, N, D)."""
     extent = float(np.median(np.linalg.norm(np.ptp(aligned, axis=1), axis=1)))
     ends = aligned[:, [0, -1]]
@@ -51,9 +54,21 @@ def review(takes: Sequence[Demonstration], aligned: Array) -> tuple[list[int], l
         remarks[index].append(f"{cause}: {where}")
     kept = np.array(kept)[group].tolist()
     return kept, [
-        f"{take_name(takes, index)} {', and '.join(reasons)}. It is {'used' if index in kept else 'left out'}."
+        f"{labels[index]} {', and '.join(reasons)}. It is {'used' if index in kept else 'left out'}."
         for index, reasons in enumerate(remarks)
         if reasons
+    ]
+
+
+def review_repeats(takes: Sequence[Demonstration], labels: Sequence[str]) -> tuple[list[int], list[str]]:
+    """Which trimmed takes repeat their cycle the usual number of times, and a note on each that does not."""
+    kept, swings = same_repeats([take.positions for take in takes])
+    usual = int(np.median(swings[kept])) // 2
+    return kept, [
+        f"{label} goes to and fro {swings[index] // 2} time(s), and the reference {usual}. It is left out, "
+        "since their mean would lose the cycle's shape."
+        for index, label in enumerate(labels)
+        if index not in kept
     ]
 
 

@@ -1,8 +1,9 @@
-"""From demonstrations to a reference: trim, align, fit a mixture, regress."""
+"""From demonstrations to a reference: repair, trim, align, fit a mixture, regress."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -10,10 +11,11 @@ from scipy.ndimage import gaussian_filter1d
 from cml_robot.arrays import Array
 from cml_robot.demos.alignment import align
 from cml_robot.demos.demonstration import Demonstration
+from cml_robot.demos.repair import repaired, without_wraps
 from cml_robot.demos.trimming import trimmed
 from cml_robot.errors import InputError
 from cml_robot.motion.warping import interpolate
-from cml_robot.reference.feedback import common_events, review, take_name
+from cml_robot.reference.feedback import common_events, review, review_repeats, take_name
 from cml_robot.reference.mixture import fit_mixture, regress
 from cml_robot.reference.reference import Reference, doubt
 from cml_robot.threads import single_threaded
@@ -29,11 +31,18 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
         raise InputError("a reference needs at least one demonstration")
     names = demonstrations[0].joint_names
     with single_threaded():
-        takes = [trimmed(take.ordered(names)) for take in demonstrations]
+        shown = [_checked(take, index, names) for index, take in enumerate(demonstrations)]
+        labels = [take_name(demonstrations, index) for index in range(len(shown))]
+        notes = [f"{label}: {note}." for label, take in zip(labels, shown) for note in take.notes]
+        takes = [trimmed(take) for take in shown]
+        alike, repeat_notes = review_repeats(takes, labels)
+        takes = [takes[index] for index in alike]
         aligned = align(takes)
-        kept, notes = review([take.ordered(names) for take in demonstrations], aligned.positions)
-        if len(kept) < len(takes):
-            takes = [takes[index] for index in kept]
+        usable, remarks = review([shown[i] for i in alike], aligned.positions, [labels[i] for i in alike])
+        notes += repeat_notes + remarks
+        kept = [alike[index] for index in usable]
+        if len(usable) < len(takes):
+            takes = [takes[index] for index in usable]
             aligned = align(takes)
         mean, covariance, components = _in_windows(aligned.positions)
     covariance += doubt(len(names), len(takes))
@@ -48,7 +57,7 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
         f"{take_name(demonstrations, kept[index])} works the gripper differently from the others; only its path is used."
         for index in others
     ]
-    usual = [demonstrations[kept[index]].ordered(names) for index in range(len(kept)) if index not in others]
+    usual = [shown[kept[index]] for index in range(len(kept)) if index not in others]
     return Reference(
         names,
         aligned.times,
@@ -65,6 +74,12 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
 def _positions_at_events(take: Demonstration) -> Array:
     """(E, D), from the samples as recorded: aligning and fitting round off the corner at a grasp."""
     return interpolate(np.array([event.at for event in take.gripper]), take.times, take.positions)
+
+
+def _checked(take: Demonstration, index: int, names: Sequence[str]) -> Demonstration:
+    """These joints of a take, repaired or refused, under a name that tells it from the others."""
+    named = replace(take, name=take.name or f"take {index + 1}")
+    return without_wraps(repaired(named.ordered(names)))
 
 
 def _in_windows(takes: Array) -> tuple[Array, Array, int]:

@@ -106,7 +106,7 @@ class Fitter(CmlNode):
             await self._reread(self._skill)
 
     def _receive(self, message: JointTrajectory) -> None:
-        self._offer(Offer(self._skill, lambda name: (take_from_message(message, self._robot, name), [])))
+        self._offer(Offer(self._skill, lambda name: take_from_message(message, self._robot, name)))
 
     def _offer(self, offer: Offer) -> None:
         self._waiting.append(offer)
@@ -143,17 +143,15 @@ class Fitter(CmlNode):
         offers[0].unwritten = False
         stored = dict(self._task.takes)
         read = await self.in_background(lambda: [offer.read(offer.name) for offer in offers])
-        takes, reference = await self.in_background(
-            partial(fit, [*stored.values(), *(take for take, _ in read)], self._robot)
-        )
+        takes, reference = await self.in_background(partial(fit, [*stored.values(), *read], self._robot))
         seconds = time.monotonic() - began
-        for offer, take, (_, own_notes) in zip(offers, takes[len(stored) :], read, strict=True):
+        for offer, take in zip(offers, takes[len(stored) :], strict=True):
             offer.unwritten = True
             number, index = await self.in_background(
                 partial(self._store.add_take, skill, take, robot=self._profile)
             )
             stored[index], offer.unwritten = take, False
-            notes = [*own_notes, *reference.notes]
+            notes = list(reference.notes)
             place = {"skill": skill, "task": number, "take": index, "samples": len(take.times)}
             self.announce("demonstration_accepted", name=take.name, **place, **offer.counts, notes=notes)
             offer.answer = with_warnings(

@@ -18,10 +18,10 @@ from cml_robot.ros.recorder import Recorder
 
 @dataclass(eq=False)
 class Offer:
-    """A demonstration on its way to the disk. ``read`` makes it under a name, with warnings."""
+    """A demonstration on its way to the disk. ``read`` makes it under a name."""
 
     skill: str
-    read: Callable[[str], tuple[Demonstration, list[str]]]
+    read: Callable[[str], Demonstration]
     counts: dict[str, Any] = field(default_factory=dict)
     name: str = field(default_factory=lambda: time.strftime("shown %Y-%m-%d %H:%M:%S"))
     answer: str = ""
@@ -100,11 +100,7 @@ class RecordServices:
         counts = {"messages": log.messages, "lost": log.lost}
         self._node.announce("recording_stopped", **counts)
 
-        def read(name: str) -> tuple[Demonstration, list[str]]:
-            take, notes = log.demonstration(name, stopped)
-            return take, notes + unheard
-
-        return Offer(skill, read, counts)
+        return Offer(skill, lambda name: log.demonstration(name, stopped)[0].noting(*unheard), counts)
 
     async def _discard_recording(self) -> str:
         async with self._switch():

@@ -8,7 +8,7 @@ from rosbags.typesys import Stores, get_typestore
 
 import cml_robot as cml
 from cml_robot.cli.main import main
-from cml_robot.demos.formats import limits
+from cml_robot.demos import limits
 from cml_robot.demos.joint_stream import JointStream
 from cml_robot.fields import load_yaml
 

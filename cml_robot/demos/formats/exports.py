@@ -41,11 +41,11 @@ def from_rostopic(
                 end += 1
             own_names, own_places = list(range(names[0], end)), list(range(end, 2 * end - names[0]))
         cells = row + [""] * (len(header) + len(row))
-        stamp = next((value for clock in clocks if (value := number(cells[clock])) > 0), math.nan)
+        times = [value for clock in clocks if math.isfinite(value := number(cells[clock]))]
         positions = [number(cells[place]) for place in own_places]
-        if not positions or not all(map(math.isfinite, [stamp, *positions])):
+        if not positions or len(times) < max(len(clocks), 1):
             raise InputError(f"{path}: sample {sample} lacks a stamp, or a position for each of its names")
-        stream.add(stamp / 1e9, [cells[index].strip() for index in own_names], positions)
+        stream.add(times[0] / 1e9, [cells[index].strip() for index in own_names], positions, times[-1] / 1e9)
     return stream.table(str(path), arm)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.demos.formats.limits import check_counts
+from cml_robot.demos.limits import check_counts
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 

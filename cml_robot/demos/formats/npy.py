@@ -10,10 +10,11 @@ from tokenize import TokenError
 import numpy as np
 
 from cml_robot.arrays import Array
-from cml_robot.demos.formats.limits import check_bytes, check_counts
+from cml_robot.demos.limits import check_bytes, check_counts
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 
+_HEADER_BYTES = 128
 _KEYS = (
     ("positions", "position", "q", "joint_positions", "poses"),
     ("times", "time", "t", "timestamps"),
@@ -29,6 +30,8 @@ def read_npy(path: Path) -> list[Table]:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, EOFError, OverflowError, SyntaxError, TokenError):
+        with path.open("rb") as file:
+            _refuse_objects(path, file.read(_HEADER_BYTES))
         raise InputError(f"{path}: is not a complete .npy file of plain numbers") from None
     return _tables(path, array)
 
@@ -38,8 +41,13 @@ def read_npz(path: Path) -> list[Table]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_bytes(path, sum(member.file_size for member in archive.infolist()))
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    _refuse_objects(path, member.read(_HEADER_BYTES))
         with np.load(path, allow_pickle=False) as content:
             arrays = {key.lower(): np.asarray(content[key]) for key in content.files}
+    except InputError:
+        raise
     except (ValueError, EOFError, MemoryError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path}: is not a complete .npz file of plain numbers") from None
     values, times, names = (next((arrays[key] for key in keys if key in arrays), None) for keys in _KEYS)
@@ -61,6 +69,14 @@ def read_npz(path: Path) -> list[Table]:
         Table(table.name, ("time", *columns), np.column_stack([clock, table.values]))
         for table, clock in zip(tables, np.broadcast_to(times, (len(tables), values.shape[-2])))
     ]
+
+
+def _refuse_objects(path: Path, header: bytes) -> None:
+    if header.startswith(np.lib.format.MAGIC_PREFIX) and b"'descr': '|O'" in header:
+        raise InputError(
+            f"{path}: holds an array of Python objects, as takes of different lengths become, and is never "
+            "unpickled; save each take in a file of its own"
+        )
 
 
 def _tables(path: Path, array: Array) -> list[Table]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from cml_robot.arrays import Array
 from cml_robot.demos.formats.exports import from_plotjuggler, from_rostopic
-from cml_robot.demos.formats.limits import check_counts
+from cml_robot.demos.limits import check_counts
 from cml_robot.demos.table import UNIT_WORDS, Table
 from cml_robot.errors import InputError
 from cml_robot.fields import read_bytes
