@@ -22,6 +22,7 @@ def box_tree(lower: Array, upper: Array) -> BoxTree:
     size = max(2 * len(lower) - 1, 0)
     tree = BoxTree(np.zeros((size, 6)), np.zeros(size, dtype=np.int64), np.full(size, -1, dtype=np.int64))
     centres = lower + upper
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in centres.T])
     # A whole level at a time: its nodes, how many boxes each holds, and those boxes in a row.
     nodes = np.zeros(min(size, 1), dtype=np.int64)
     counts = np.full(len(nodes), len(lower))
@@ -39,10 +40,11 @@ def box_tree(lower: Array, upper: Array) -> BoxTree:
             break
         levels.append(nodes)
         firsts = np.cumsum(counts) - counts
-        points = centres[items]
+        points = centres.take(items, axis=0)
         spread = np.maximum.reduceat(points, firsts) - np.minimum.reduceat(points, firsts)
         owner = np.repeat(np.arange(len(nodes)), counts)
-        items = items[np.lexsort((centres[items, spread.argmax(axis=1)[owner]], owner))]
+        keys = owner * len(lower) + ranks[items, spread.argmax(axis=1)[owner]]
+        items = items[np.argsort(keys, kind="stable")]
         halves = counts // 2
         nodes = np.c_[nodes + 1, nodes + 2 * halves].ravel()
         counts = np.c_[halves, counts - halves].ravel()

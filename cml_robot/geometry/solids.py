@@ -113,9 +113,22 @@ def mesh_solids(vertices: Array, faces: Array) -> list[Solid]:
     return solids
 
 
+def _is_plainly_concave(triangles: Array) -> bool:
+    """Whether the plane of some sampled face cuts deep through the rest. Far cheaper than a hull."""
+    if len(triangles) < 1000:
+        return False
+    a, b, c = np.moveaxis(triangles[np.linspace(0, len(triangles) - 1, 32).astype(int)], 1, 0)
+    normals = np.cross(b - a, c - a)
+    sizes = np.linalg.norm(normals, axis=1)
+    sound = sizes > 0.1 * sizes.max()  # the normal of a sliver is noise
+    heights = normals[sound] @ triangles[:, 0].T - (normals * a).sum(axis=1)[sound, None]
+    depths = np.minimum(heights.max(axis=1), -heights.min(axis=1))
+    return bool((depths > 0.05 * np.ptp(heights, axis=1)).any())
+
+
 def _convex_corners(triangles: Array) -> Array | None:
     """The hull's corners (V, 3), if the triangles are its surface. A wrong yes is safe: it encloses them."""
-    if len(triangles) < 4:
+    if len(triangles) < 4 or _is_plainly_concave(triangles):
         return None
     points = unique_rows(triangles.reshape(-1, 3))[0]
     try:

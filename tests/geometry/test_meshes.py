@@ -30,6 +30,13 @@ def test_only_convex_parts_become_one_solid():
     assert len(mesh_solids(np.array(RING.vertices), np.array(RING.faces))) == len(RING.faces)
 
 
+def test_fine_meshes_are_judged_alike():
+    ball = trimesh.creation.icosphere(3)
+    ring = trimesh.creation.annulus(0.5, 1.0, 0.4, sections=150)
+    assert len(mesh_solids(np.array(ball.vertices), np.array(ball.faces))) == 1
+    assert len(mesh_solids(np.array(ring.vertices), np.array(ring.faces))) == len(ring.faces)
+
+
 @pytest.mark.parametrize("flaw", ["none", "inside out", "mixed winding", "unwelded"])
 def test_inside(flaw):
     vertices, faces = np.array(RING.vertices), np.array(RING.faces)

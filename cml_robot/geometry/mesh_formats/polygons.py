@@ -17,7 +17,7 @@ Triangles = tuple[Array, Array]  # vertices (V, 3) and faces (F, 3)
 _MAX_CORNERS = 10_000  # clipping ears takes quadratic time
 
 
-def triangulate(vertices: Array, polygons: Sequence[Sequence[int]] | Array) -> Array:
+def triangulate(vertices: Array, polygons: Sequence[Sequence[int] | Array]) -> Array:
     """Faces (F, 3) that cover polygons, each given as indices into vertices (V, 3)."""
     by_size = defaultdict(list)
     for polygon in polygons:
@@ -59,7 +59,8 @@ def clip_ears(vertices: Array, outline: Array, holes: Sequence[Array] = ()) -> A
     corners = np.concatenate(rings)
     in_plane = np.delete(vertices[corners], np.abs(normals[0]).argmax(), axis=1)
     ends = np.cumsum([len(ring) for ring in rings]).astype(np.uint32)
-    faces = corners[mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)].reshape(-1, 3)
+    ears: Array = mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)
+    faces = corners[ears].reshape(-1, 3)
     areas = np.linalg.norm(normals, axis=1)
     covered = np.linalg.norm(_normals(vertices, faces), axis=1).sum()
     if covered < (areas[0] - areas[1:].sum()) * (1 - 1e-6) or _crosses_itself(in_plane[: len(outline)]):
