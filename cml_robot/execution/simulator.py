@@ -18,6 +18,7 @@ from cml_robot.execution.world import World
 from cml_robot.geometry.shapes import Shape
 
 if TYPE_CHECKING:
+    from cml_robot.motion.trajectory import Trajectory
     from cml_robot.robot.robot import Robot
     from cml_robot.safety.plan import Plan
 
@@ -109,7 +110,8 @@ class Simulator:
 
     def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
         """Replace all obstacles."""
-        self._world.set_obstacles(obstacles)
+        self._obstacles = tuple(obstacles)
+        self._world.set_obstacles(self._obstacles)
 
     def reset(self, positions: ArrayLike) -> None:
         """Put the arm at rest at ``positions`` (D,), without physics, and hold it there."""
@@ -159,6 +161,7 @@ class Simulator:
     def execute(self, plan: Plan) -> Execution:
         """Place the arm at the plan's start, run the plan and measure at every step.
 
+        A simulator without obstacles of its own runs the plan among those of the plan's scene.
         With a window this takes as long as the motion; without, it runs as fast as it can.
         """
         trajectory = plan.trajectory
@@ -168,6 +171,15 @@ class Simulator:
                 f"the robot {self._robot.name} has {', '.join(self._names)}."
             )
         check_simulated_model(self._robot, plan)
+        if self._obstacles:
+            return self._follow(trajectory)
+        try:
+            self.set_obstacles(plan.scene.obstacles)
+            return self._follow(trajectory)
+        finally:
+            self.set_obstacles(())
+
+    def _follow(self, trajectory: Trajectory) -> Execution:
         steps = math.ceil(trajectory.duration / self.time_step) + _SETTLING_STEPS
         times = self.time_step * np.arange(steps + 1)
         along = np.minimum(times, trajectory.duration)

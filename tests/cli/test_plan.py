@@ -55,6 +55,43 @@ def test_certified_plan_is_written_and_simulated(out, example_task):
     assert "Certified" in (out / "report.html").read_text(encoding="utf-8")
 
 
+def test_quoted_numbers_give_the_same_plan(tmp_path, out, example_plan):
+    def quoted(value):
+        if isinstance(value, dict):
+            return {key: quoted(item) for key, item in value.items()}
+        return [quoted(item) for item in value] if isinstance(value, list) else str(value)
+
+    path = example_plan.trajectory.positions
+    numbers = {
+        "obstacles": yaml.safe_load(EXAMPLE.read_text())["obstacles"],
+        "start": {"joints": path[0].tolist()},
+        "goal": {"joints": path[-1].tolist()},
+        "via": [{"joints": path[len(path) // 2].tolist(), "phase": 0.5}],
+        "clearance": 0.01,
+        "speed": 1.5,
+        "upright": 1.0,
+        "risk": 0.02,
+    }
+    trajectories = []
+    for keys in (numbers, quoted(numbers)):
+        result = plan(changed_example(tmp_path, **keys), "--out", out)
+        assert result.exit_code == 0, result.output
+        trajectories.append((out / "trajectory.json").read_text())
+    assert trajectories[0] == trajectories[1]
+
+
+def test_a_refusal_draws_the_fingers_whole_travel(tmp_path, out, panda):
+    header, *rows = (EXAMPLE.parent / "letter/1.csv").read_text().splitlines()
+    with_presses = [f"{header},grip_presses", *(f"{row},{int(index > 60)}" for index, row in enumerate(rows))]
+    (tmp_path / "take.csv").write_text("\n".join(with_presses))
+    grasp = panda.tool_pose([float(cell) for cell in rows[61].split(",")[1:8]])[:3, 3]
+    pea = {"name": "pea", "shape": "sphere", "radius": 0.005, "position": grasp.tolist()}
+    result = plan(changed_example(tmp_path, demonstrations=["take.csv"], obstacles=[pea]), "--out", out)
+    assert result.exit_code == 3 and "pea at the place of gripper event 1 (closing)" in report(out)["reason"]
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert panda.with_moving_gripper().fingerprint in page and panda.fingerprint not in page
+
+
 def test_the_reports_show_the_risk_bound(tmp_path, out):
     (ball,) = yaml.safe_load(EXAMPLE.read_text())["obstacles"]
     result = plan(

@@ -50,6 +50,13 @@ def test_a_plan_is_tracked_closely_and_stays_clear(panda, example_task, example_
     assert example_plan.certificate.clearance - 0.002 < execution.min_clearance < 0.1
 
 
+def test_a_simulator_without_obstacles_uses_those_of_the_plan(panda, example_plan):
+    with Simulator(panda) as simulator:
+        execution = simulator.execute(example_plan)
+        assert execution.min_clearance == pytest.approx(example_plan.certificate.clearance, abs=0.003)
+        assert simulator.measure().clearance == 0.25
+
+
 def test_an_obstacle_that_the_plan_did_not_know_is_hit(panda, example_plan):
     middle = example_plan.trajectory.sample(example_plan.trajectory.duration / 4)
     hand = panda.link_poses(middle)[panda.link_names.index("panda_hand"), :3, 3]
