@@ -68,9 +68,11 @@ _EXTENSIONS |= {"self_collision_checking", "collision_checking", "dynamics", "ca
 _HARMLESS_ATTRIBUTES = {"name", "id", "comment", "color", "material", "convex", "concave", "k_velocity"}
 # URDF's words for place, shape and motion, then those of SDFormat, MJCF and xacro without its prefix.
 _TELLING_TAGS = {*_SCHEMA, "capsule", "pose", "geom", "body", "xyz", "rpy", "scale"} - {"visual"}
+_TELLING_TAGS |= {"position", "translation", "orientation", "rotation", "transform", "offset", "mimic_joint"}
 _TELLING_TAGS |= {"include", "macro", "insert_block", "if", "unless"}
 _TELLING_ATTRIBUTES = {"xyz", "rpy", "size", "radius", "length", "scale", "lower", "upper", "multiplier"}
 _TELLING_ATTRIBUTES |= {"origin", "axis", "mimic", "offset", "pos", "quat", "min", "max", "range"}
+_TELLING_ATTRIBUTES |= {"x", "y", "z", "roll", "pitch", "yaw"}
 _NEUTRAL = {"xyz": [0.0] * 3, "rpy": [0.0] * 3, "scale": [1.0] * 3}
 _NUMBER = re.compile(
     r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.ASCII | re.IGNORECASE
@@ -184,10 +186,12 @@ def _check_text(element: Element) -> None:
 
 def _check_unknown_attribute(element: Element, name: str) -> None:
     schema = _SCHEMA[element.tag]
-    if ":" in name or name in _HARMLESS_ATTRIBUTES:
-        return
     unused = [known for known in schema.attributes if known not in element.attrib]
-    meant = _resembled(name, unused)
+    prefix, _, local_name = name.rpartition(":")
+    if name in _HARMLESS_ATTRIBUTES or (prefix and local_name not in unused):
+        return
+    lengthened_or_cut = (known for known in unused if known in name.lower() or known.startswith(f"{name}_"))
+    meant = _resembled(name, unused) or next(lengthened_or_cut, None)
     if not meant and _has_no_effect(name, element.attrib[name]):
         return
     telling = name.lower() in {*_TELLING_ATTRIBUTES, *schema.attributes}
