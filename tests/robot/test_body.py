@@ -107,7 +107,8 @@ def test_self_pairs_leave_out_only_neighbours_and_what_is_asked(mixed, tmp_path)
         return {tuple(robot.link_names[robot.hulls[i].link] for i in pair) for pair in robot.self_pairs}
 
     every = pairs(mixed())
-    assert len(every) == 12 and ("base", "boom") in every and ("base", "column") not in every
+    assert len(every) == 14 and ("base", "boom") in every and ("base", "column") not in every
+    assert {("rod", "left"), ("rod", "right")} <= every  # the wrist joins the rod to the palm alone
     (tmp_path / "mixed.srdf").write_text(
         '<robot><disable_collisions link1="boom" link2="base" reason="Default"/>'
         '<disable_collisions link1="base" link2="rod" reason="Never"/></robot>'
