@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import mapbox_earcut
 import numpy as np
@@ -59,8 +60,8 @@ def clip_ears(vertices: Array, outline: Array, holes: Sequence[Array] = ()) -> A
     corners = np.concatenate(rings)
     in_plane = np.delete(vertices[corners], np.abs(normals[0]).argmax(), axis=1)
     ends = np.cumsum([len(ring) for ring in rings]).astype(np.uint32)
-    ears = mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)
-    faces = corners[ears.astype(np.int64)].reshape(-1, 3)
+    ears: Any = mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)
+    faces = corners[ears].reshape(-1, 3)
     areas = np.linalg.norm(normals, axis=1)
     covered = np.linalg.norm(_normals(vertices, faces), axis=1).sum()
     if covered < (areas[0] - areas[1:].sum()) * (1 - 1e-6) or _crosses_itself(in_plane[: len(outline)]):
