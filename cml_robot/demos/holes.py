@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
 from cml_robot.arrays import Array
@@ -26,9 +27,9 @@ def runs(mask: Array) -> Array:
     return np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2)
 
 
-def listed(names: Sequence[str], chosen: Array) -> str:
+def listed(names: Sequence[str], chosen: ArrayLike) -> str:
     """The names that a mask (D,) picks, for a message."""
-    return ", ".join(name for name, flag in zip(names, chosen, strict=True) if flag)
+    return ", ".join(name for name, flag in zip(names, np.asarray(chosen), strict=True) if flag)
 
 
 def line_error(times: Array, positions: Array, before: int, after: int) -> Array:
@@ -84,7 +85,7 @@ def filled(
         return values, slice(None), []
     values = values.copy()
     clock = times - times[0]
-    for column in np.flatnonzero(missing.any(axis=0)):
+    for column in np.flatnonzero(missing.any(axis=0)).tolist():
         known = ~missing[:, column]
         known_clock = clock[known]
         track = np.unwrap(values[known, column]) if turning[column] else values[known, column]

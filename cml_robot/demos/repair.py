@@ -43,7 +43,7 @@ def repaired(take: Demonstration, wrapping: Array | None = None) -> Demonstratio
     if not len(silences):
         return take
     for sample in _doubtful_gaps(take, jumps):
-        joint = line_error(clock, _path(jumps), sample, sample + 1).argmax()
+        joint = int(line_error(clock, _path(jumps), sample, sample + 1).argmax())
         raise Damage(
             f"{take.label}: has a gap from {clock[sample]:.2f} s to {clock[sample + 1]:.2f} s, in which "
             f"{take.joint_names[joint]} moved in an unknown way; record it again, or cut it there"
@@ -84,7 +84,7 @@ def without_spikes(take: Demonstration, wrapping: Array | None = None) -> Demons
     clock = take.times - take.times[0]
     spiked = np.zeros(take.positions.shape, dtype=bool)
     positions = take.positions.copy()
-    for joint in np.flatnonzero(jumps.abrupt.any(axis=0)):
+    for joint in np.flatnonzero(jumps.abrupt.any(axis=0)).tolist():
         wraps = wrapping is None or bool(wrapping[joint])
         positions[:, joint], spiked[:, joint] = bridge_spikes(clock, positions[:, joint], jumps, joint, wraps)
     samples = np.flatnonzero(spiked.any(axis=1))
@@ -140,7 +140,7 @@ def _doubtful_gaps(take: Demonstration, jumps: Jumps) -> list[int]:
 def _jump_refusal(take: Demonstration, jumps: Jumps, found: Array) -> Damage:
     samples = np.flatnonzero(found.any(axis=1))
     sample = samples[0]
-    joint = np.argmax(np.abs(jumps.steps[sample]) * found[sample])
+    joint = int(np.argmax(np.abs(jumps.steps[sample]) * found[sample]))
     cause = "Samples may be lost, an encoder may have been reset, or several takes may be joined"
     if len(samples) > _FEW:
         cause = f"It jumps {len(samples)} times, as when a second node publishes the same joints"
