@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import mapbox_earcut
 import numpy as np
@@ -60,7 +59,7 @@ def clip_ears(vertices: Array, outline: Array, holes: Sequence[Array] = ()) -> A
     corners = np.concatenate(rings)
     in_plane = np.delete(vertices[corners], np.abs(normals[0]).argmax(), axis=1)
     ends = np.cumsum([len(ring) for ring in rings]).astype(np.uint32)
-    ears: Any = mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)
+    ears = mapbox_earcut.triangulate_float64(np.ascontiguousarray(in_plane), ends)
     faces = corners[ears].reshape(-1, 3)
     areas = np.linalg.norm(normals, axis=1)
     covered = np.linalg.norm(_normals(vertices, faces), axis=1).sum()
@@ -68,7 +67,7 @@ def clip_ears(vertices: Array, outline: Array, holes: Sequence[Array] = ()) -> A
         return _fans(outline[None])[0]  # covers whatever the outline goes round, and perhaps more
     # Corners that are in line only in the plane's view were skipped.
     skipped = np.flatnonzero(~np.isin(outline, faces))
-    slivers = outline[(skipped[:, None] + [-1, 0, 1]) % len(outline)]
+    slivers = np.c_[np.roll(outline, 1), outline, np.roll(outline, -1)][skipped]
     flipped = _normals(vertices, faces) @ normals[0] < 0
     faces[flipped] = faces[flipped, ::-1]
     return np.concatenate([faces, slivers])
