@@ -61,18 +61,16 @@ def test_names_clocks_qos_and_an_inactive_controller(faults):
     assert "set_controller_state arm_controller active" in found["Controller"]
 
 
-def test_a_controller_of_other_joints(faults):
+def test_a_controller_of_other_joints_is_found_even_if_discovery_is_slow(driver, faults):
     found = faults(namespace="other")
     assert list(found) == ["Controller"] and "joint names differ" in found["Controller"]
 
-
-def test_a_driver_that_is_slow_to_be_discovered_is_not_called_missing(driver, faults):
     driver.process.send_signal(signal.SIGSTOP)
     thaw = threading.Timer(1.5, driver.process.send_signal, [signal.SIGCONT])
     thaw.start()
-    found = faults(0.1, namespace="other")
+    found_late = faults(0.1, namespace="other")
     thaw.join()
-    assert list(found) == ["Controller"] and "joint names differ" in found["Controller"]
+    assert found_late == found
 
 
 def test_wrong_names_are_answered_with_those_that_exist(faults):
