@@ -1,4 +1,4 @@
-"""Whether input may still be on its way from a publisher that has only just appeared.
+"""When input arrived, whether some was lost, and whether more may be on its way from a new publisher.
 
 A publisher can match a subscriber before the subscriber has matched it. What it sends in between is dropped,
 and sent again at its next heartbeat, long after a service call that followed it.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rclpy.node import Node
@@ -30,6 +30,17 @@ def arrival(info: Mapping[str, Any]) -> float:
     stamp = info.get("received_timestamp")  # ns of the wall clock; 0 from a middleware that keeps none
     waited = max(0.0, time.time() - stamp * 1e-9) if stamp else 0.0
     return time.monotonic() - waited
+
+
+def time_requests(service: Any, answered: Callable[[float], None]) -> None:
+    """After each request to ``service``, tell ``answered`` its ``arrival``."""
+    send = service.send_response
+
+    def send_response(response: Any, header: Any) -> None:  # rclpy shows the header nowhere else
+        answered(arrival({"received_timestamp": header.received_timestamp}))
+        send(response, header)
+
+    service.send_response = send_response
 
 
 class Gaps:

@@ -18,6 +18,7 @@ from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
 from cml_robot.ros import arm, names
+from cml_robot.ros.arrivals import time_requests
 from cml_robot.ros.commanding import ArmChannel, checked_interface
 from cml_robot.ros.gripper_channel import GripperChannel
 from cml_robot.ros.node import CmlNode
@@ -52,10 +53,8 @@ class Executor(CmlNode):
         self._gripper = GripperChannel(self, self._robot, gripper, self._simulated) if gripper else None
         self._scene = SceneKeeper(self, self._robot, self._simulated, self._moving, self._stop)
         self.serve(names.EXECUTE, self._serve_execute)
-        self.time_requests(self.serve(names.STOP, self._serve_stop), self._announce_stop)
-        self.time_requests(
-            self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop
-        )
+        time_requests(self.serve(names.STOP, self._serve_stop), self._announce_stop)
+        time_requests(self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop)
         self.health_checks += [self._check_joint_states, self._scene.understood]
 
     def _declare_motion_settings(self) -> None:

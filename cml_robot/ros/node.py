@@ -39,7 +39,7 @@ from cml_robot.cli.progress import announcing_compilation
 from cml_robot.errors import CmlError, InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names, robot_description
-from cml_robot.ros.arrivals import HEARTBEAT, Arrivals, arrival
+from cml_robot.ros.arrivals import HEARTBEAT, Arrivals
 from cml_robot.ros.graph import LAUNCHER_VARIABLE
 
 T = TypeVar("T")
@@ -255,16 +255,6 @@ class CmlNode(Node):
             return response
 
         return self.create_service(Trigger, name, answer, callback_group=self._group)
-
-    def time_requests(self, service: Any, answered: Callable[[float], None]) -> None:
-        """After each request to ``service``, tell ``answered`` when it arrived, by ``time.monotonic()``."""
-        send = service.send_response
-
-        def send_response(response: Any, header: Any) -> None:  # rclpy shows the header nowhere else
-            answered(arrival({"received_timestamp": header.received_timestamp}))
-            send(response, header)
-
-        service.send_response = send_response
 
     def explain(self, error: Exception) -> str:
         """An error in the user's words. One that is our own fault is logged in full; the node lives on."""

@@ -13,7 +13,7 @@ from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
-from cml_robot.safety.clearance import clearances
+from cml_robot.safety.clearance import Proximity, clearances
 from cml_robot.safety.plan import Plan
 
 
@@ -56,6 +56,13 @@ def test_a_stop_starts_where_the_controller_is_and_keeps_path_and_limits(panda, 
     assert stop.positions[0] == pytest.approx(run.trajectory.sample(1.4 * pace), abs=0.01)
     assert stop.velocities[0] == pytest.approx(run.trajectory.sample(1.4 * pace, 1), abs=0.03)
     assert stop.positions[-1, 0] - stop.positions[0, 0] < 0.15
+
+
+def test_a_stop_does_no_work_that_grows_with_the_scene(panda, monkeypatch):
+    run = drive(Run(panda, turn(panda, table(panda, 0.012)), 1.0), 1.4)
+    for method in "__init__", "require_clear":
+        monkeypatch.setattr(Proximity, method, lambda *_: pytest.fail("the scene was visited"))
+    assert run.braking(1.4).velocities[0].any()
 
 
 def test_an_error_stops_the_arm_only_when_it_eats_the_clearance_or_is_large(panda):

@@ -1,7 +1,11 @@
 """What surrounds an executor under test: its user, its planner and mock controllers."""
 
+import os
+import signal
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from rcl_interfaces.srv import SetParameters
@@ -116,6 +120,21 @@ class Cell:
         if self._run is not None and not self._run.done():
             self.client.call(f"{self.space}/cml/stop")
             self.client.finish(self._run)
+
+    def reader(self):
+        """The id of the process that reads this executor's scenes."""
+        tasks = Path(f"/proc/{self.started.process.pid}/task")
+        (child,) = " ".join(path.read_text() for path in tasks.glob("*/children")).split()
+        return int(child)
+
+    @contextmanager
+    def frozen(self, process):
+        """Stands for work of any length, whatever the machine's speed."""
+        os.kill(process, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(process, signal.SIGCONT)
 
     def event(self, kind):
         return self.client.wait_for(lambda: self.client.events(kind))[-1]

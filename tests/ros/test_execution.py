@@ -1,7 +1,10 @@
 """Executors and the simulator as processes. The tests stand in for the planner, and share the one graph."""
 
 import importlib.util
+import os
+import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +14,16 @@ pytest.importorskip("rclpy")
 
 from rclpy.action import CancelResponse, GoalResponse
 from rclpy.task import Future
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
+from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.execution.run_log import RunLog
+from cml_robot.ros.arrivals import time_requests
 from cml_robot.ros.messages import seconds
-from tests.ros.cell import ARM, Cell, MockServer
+from tests.ros.cell import ARM, PATIENT, Cell, MockServer
 
 HAS_ACTIONS = importlib.util.find_spec("control_msgs") is not None
 needs_actions = pytest.mark.skipif(not HAS_ACTIONS, reason="control_msgs is not installed")
@@ -44,7 +52,7 @@ def cell(cells, client):
     cell.faults(lag=0.0, speed_scaling=1.0, noise=0.0, dropout=False)
     for each in cells.values():
         each.halt()
-    assert cell.set(interface="auto", speed=1)
+    assert cell.set(interface="auto", speed=1, scene_timeout=PATIENT)
     cell.show()
     cell.sent.clear()
     client.forget_events()
@@ -98,6 +106,7 @@ def test_an_arm_that_moved_after_planning_is_refused(cell):
 def test_bad_settings_are_refused(cell):
     assert not any(cell.set(speed=speed) for speed in (0.0, 1.5, "fast"))
     assert not cell.set(interface="both")
+    assert not any(cell.set(scene_timeout=timeout) for timeout in (0.0, float("nan"), float("inf")))
     assert cell.set(interface="action") == HAS_ACTIONS
 
 
@@ -159,6 +168,95 @@ def test_an_obstacle_stops_the_arm_only_if_it_lies_ahead(cell, client, panda):
     cell.show(behind, ahead)
     assert "the scene changed" in fails(client.finish(run))
     assert cell.event("run_measured")["collisions"] == 0
+
+
+def test_a_stop_does_not_wait_for_a_scene(cell, client):
+    run, *_ = cell.under_way()
+    with cell.frozen(cell.reader()):
+        cell.show(np.full(3, 2.0))
+        assert "braking" in client.call("/cml/stop").message
+        assert fails(client.finish(run)) == "stopped: /cml/stop was called"
+    cell.event("scene_changed")
+
+
+def test_a_scene_that_is_not_proved_in_time_brakes_the_arm_and_none_starts_before_it_is_read(cell, client):
+    assert cell.set(scene_timeout=0.05)
+    run, *_ = cell.under_way()
+    with cell.frozen(cell.reader()):
+        cell.show(np.full(3, 2.0))
+        assert "not proved clear in it within 50 ms" in fails(client.finish(run))
+        assert cell.event("stop_sent")["latency_s"] >= 0.05
+        cell.plan(0.1, 0.5)
+        cell.sent.clear()
+        run = cell.begin()
+        for _ in range(3):
+            cell.joints()
+        assert not run.done()
+    assert "scene has changed" in fails(client.finish(run))
+    assert not cell.sent
+
+
+def test_a_request_is_timed_from_its_arrival_and_not_from_its_reading(client):
+    arrivals = []
+    service = client.node.create_service(Trigger, "/timed", lambda _, answer: time.sleep(0.2) or answer)
+    time_requests(service, lambda arrived: arrivals.append((arrived, time.monotonic())))
+    called = time.monotonic()
+    client.call("/timed")
+    ((arrived, answered),) = arrivals
+    assert called - 0.01 < arrived < answered - 0.19
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("clearance: !!bool x", "'x' is no bool"),
+        (r'obstacles: [{name: "\ud800", shape: cone}]', "lone surrogate"),
+        (r'"a\0b": 1', r"unknown key 'a\0b'"),
+    ],
+)
+def test_a_bad_scene_blocks_by_name(cell, client, text, cause):
+    cell.plan(0.1, 0.5)
+    client.publish("/cml/scene", String(data=text))
+    assert cause in fails(cell.execute())
+
+
+def test_a_flood_of_markers_loses_none(cell, client):
+    publisher = client.node.create_publisher(MarkerArray, "/cml/obstacles", 2000)
+    client.wait_for(publisher.get_subscription_count)
+    marker = Marker(type=Marker.SPHERE)
+    marker.scale.x = marker.scale.y = marker.scale.z = 0.01
+    marker.pose.position.z = 3.0
+    with cell.frozen(cell.reader()):
+        for marker.id in range(200):
+            publisher.publish(MarkerArray(markers=[marker]))
+        cell.joints()
+    client.wait_for(lambda: any(event["obstacles"] == 200 for event in client.events("scene_changed")))
+    assert len(client.events("scene_changed")) < 100
+    client.forget_events()
+    publisher.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+    assert cell.event("scene_changed")["obstacles"] == 0
+    client.node.destroy_publisher(publisher)
+
+
+def test_a_scene_whose_reader_died_blocks_until_it_is_sent_again(cell, client):
+    run, *_ = cell.under_way()
+    os.kill(cell.reader(), signal.SIGKILL)
+    cell.show(np.full(3, 2.0))
+    assert "the scene's reader failed" in fails(client.finish(run))
+    cell.plan(0.02, 0.2)
+    assert "/cml/scene: the scene's reader failed" in fails(cell.execute())
+    cell.show()
+    client.publish("/cml/obstacles", MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+    succeeds(cell.execute())
+
+
+def test_a_message_that_cannot_be_handled_is_reported(cell, client):
+    publisher = client.node.create_publisher(JointState, "/joint_states", 1)
+    huge = JointState(name=["x" * 100_000])
+    client.wait_for(lambda: publisher.publish(huge) or client.events("message_refused"))
+    client.node.destroy_publisher(publisher)
+    assert cell.event("message_refused")["topic"] == "/joint_states"
+    succeeds(client.call("/cml/stop"))
 
 
 @both_interfaces

@@ -3,14 +3,18 @@ import pytest
 pytest.importorskip("rclpy")
 
 from geometry_msgs.msg import Vector3
+from rclpy.serialization import serialize_message
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
 from cml_robot.execution.frames import Frames
+from cml_robot.execution.scene_backlog import Batch
 from cml_robot.geometry.shapes import Box, Cylinder, Sphere
 from cml_robot.ros import formats
+from cml_robot.ros.arrivals import Gaps
 from cml_robot.ros.scene_input import SceneInput
+from cml_robot.ros.scene_reader import Question, SceneReader
 
 
 def marker(kind=Marker.CUBE, scale=(0.2, 0.2, 0.2), **fields):
@@ -68,6 +72,32 @@ def test_a_marker_that_is_not_understood_blocks_the_scene_until_it_is_replaced(b
     with pytest.raises(InputError, match=f"marker/0.*{cause}"):
         given.scene()
     assert len(apply(given, marker(header=Header(frame_id="base"))).scene().obstacles) == 2
+
+
+def test_bytes_that_are_no_message_block_the_scene_until_all_of_it_is_replaced(panda):
+    def read(*markers, **batch):
+        messages = [serialize_message(MarkerArray(markers=[each])) for each in markers]
+        return reader(Question(Batch(1, **{"markers": messages, **batch})))
+
+    reader = SceneReader(panda, Frames(["base"]))
+    cut = serialize_message(MarkerArray(markers=[marker()]))[:40]
+    assert "/cml/obstacles: a message is no valid MarkerArray" in read(markers=[cut]).problem
+    assert "DELETEALL" in read(marker(ns="a", action=Marker.DELETEALL), marker()).problem
+    assert len(read(marker(action=Marker.DELETEALL), marker()).scene.obstacles) == 1
+    assert "/cml/scene: a message is no valid String" in read(written=b"\0\1\0\0\xff").problem
+
+
+def test_many_problems_make_a_short_message():
+    given = apply(SceneInput(Frames(["base"])), *(marker(Marker.ARROW, id=number) for number in range(100)))
+    with pytest.raises(InputError, match="marker/4'[^;]*; and 95 more$"):
+        given.scene()
+
+
+def test_lost_messages_are_counted_for_each_publisher():
+    gaps = Gaps()
+    heard = [(b"a", 7), (b"b", 1), (b"a", 8), (b"b", 4)]
+    infos = [{"publisher_gid": {"data": gid}, "publication_sequence_number": number} for gid, number in heard]
+    assert [gaps.before(info) for info in [*infos, {}]] == [0, 0, 0, 2, 0]
 
 
 def test_an_obstacle_follows_its_frame_once_that_is_known():
