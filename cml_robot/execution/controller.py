@@ -11,6 +11,7 @@ from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 
 _AT_REST = float(np.finfo(np.float32).eps)
+_LARGEST = 1e9  # in any unit; interpolating far larger values overflows
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Controller:
                 # The real controller passes these on to the hardware; physics could not recover from them.
                 if not np.isfinite(values).all():
                     raise InputError(f"point {index} has {field} that are not finite")
+                if (np.abs(values) > _LARGEST).any():
+                    raise InputError(f"point {index} has {field} beyond {_LARGEST:g}")
 
 
 def _monomials(u: float, count: int) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cml_robot.errors import ExecutionError, PlanningError
 from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.outlines import SceneOutline
 from cml_robot.geometry.scene import Scene
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify
@@ -45,7 +46,7 @@ def _another_robot(robot: Robot) -> ExecutionError:
     )
 
 
-def check_start(plan: Plan, scene: Scene, arm: ArmState, now: float) -> None:
+def check_start(plan: Plan, scene: Scene | SceneOutline, arm: ArmState, now: float) -> None:
     """The world must be as the plan assumes: the same scene, and the arm known to rest at the start."""
     if scene.fingerprint != plan.scene.fingerprint:
         raise ExecutionError("the scene has changed since the plan was certified; plan again")

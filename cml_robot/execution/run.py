@@ -11,6 +11,7 @@ from cml_robot.demos.gripper import GripperEvent
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan
+from cml_robot.execution.outlines import ProximityOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.progress import Progress
 from cml_robot.execution.run_log import RunLog
@@ -125,12 +126,11 @@ class Run:
 
     def change_scene(self, scene: Scene) -> None:
         """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
-        if scene.fingerprint == self._present.scene.fingerprint:
-            return
-        self.enter_scene(Proximity(self._robot, scene))
-        self.proof.check(self._present, self.progress.reached)
+        proximity = Proximity(self._robot, scene)
+        self.enter_scene(ProximityOutline(proximity))
+        self.proof.check(proximity, self.progress.reached)
 
-    def enter_scene(self, proximity: Proximity) -> None:
+    def enter_scene(self, proximity: ProximityOutline) -> None:
         """Measure in a new scene from now on. ``proximity`` was laid out for ``proof.robot``, in any process."""
         proximity.robot = self._robot
         self._present = proximity

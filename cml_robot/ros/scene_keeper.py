@@ -15,11 +15,11 @@ from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.outlines import SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import Run
 from cml_robot.execution.scene_backlog import Loss, SceneBacklog
 from cml_robot.execution.worker import Worker
-from cml_robot.geometry.scene import Scene
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import frames, names
 from cml_robot.ros.arrivals import Gaps, arrival
@@ -57,8 +57,7 @@ class SceneKeeper:
         self._backlog = SceneBacklog()
         self._gaps = Gaps()
         self._has_arrived = simulated
-        self._scene = Scene()
-        self._data = b""
+        self._scene: SceneOutline | None = None
         self._problem = ""
         self._proof: PathProof | None = None
         self._workers_proof: PathProof | None = None
@@ -86,11 +85,11 @@ class SceneKeeper:
         if self._worker is not None:
             self._worker.close()
 
-    def understood(self) -> Scene:
+    def understood(self) -> SceneOutline:
         """The scene that was read last. Raises a ``CmlError`` if there is none, or it is not understood."""
         if self._problem:
             raise InputError(self._problem)
-        if not self._has_arrived:
+        if self._scene is None or not self._has_arrived:
             raise NotReady(
                 f"no scene has arrived on /{names.OBSTACLES} or /{names.SCENE}, not even an empty one"
             )
@@ -207,12 +206,10 @@ class SceneKeeper:
         if verdict.problem:
             self._node.announce("scene_refused", reason=verdict.problem)
             return
-        if verdict.scene is not None:
-            self._scene = verdict.scene
-            self._data = verdict.data
-        if self._has_arrived and self._data != self._known.payload.data:
-            self._known.publish(Payload(self._data))
-            self._node.announce("scene_changed", obstacles=len(self._scene.obstacles))
+        scene = self._scene = verdict.scene or self._scene
+        if self._has_arrived and scene is not None and scene.data != self._known.payload.data:
+            self._known.publish(Payload(scene.data))
+            self._node.announce("scene_changed", obstacles=scene.obstacles)
 
 
 def _still_reading() -> NotReady:

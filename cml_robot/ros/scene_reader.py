@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import traceback
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from visualization_msgs.msg import MarkerArray
 
 from cml_robot.errors import CmlError
 from cml_robot.execution.frames import Frames
+from cml_robot.execution.outlines import ProximityOutline, SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import warm_up
 from cml_robot.execution.scene_backlog import Batch, Loss
@@ -41,17 +41,16 @@ class Verdict:
 
     Attributes:
         problem: Why the scene is not understood; empty if it is.
-        scene, data: The scene and its stored form, if they are new.
-        proximity: The running plan's robot in the new scene. The robot itself is left out, to travel light.
+        scene: The scene, if it is new.
+        proximity: The running plan's robot in the new scene.
         objection: Why the rest of the path is not proved clear in it; empty if it is.
         frames: The frames, if they are new.
         refused_frames: The reason for each.
     """
 
     problem: str = ""
-    scene: Scene | None = None
-    data: bytes = b""
-    proximity: Proximity | None = None
+    scene: SceneOutline | None = None
+    proximity: ProximityOutline | None = None
     objection: str = ""
     frames: Frames | None = None
     refused_frames: dict[str, str] = field(default_factory=dict)
@@ -77,13 +76,14 @@ class SceneReader:
             scene = self._input.scene()
             if scene == self._scene:
                 return verdict
-            verdict.data = formats.scene_to_bytes(scene)
-            _ = scene.fingerprint  # it travels with the scene, so the executor need not compute it
+            verdict.scene = SceneOutline(
+                scene.fingerprint, len(scene.obstacles), formats.scene_to_bytes(scene)
+            )
         except Exception as error:
             self._scene = None
             verdict.problem = _explain(error)
             return verdict
-        self._scene = verdict.scene = scene
+        self._scene = scene
         if question.reached is not None:
             self._prove(scene, question.reached, verdict)
         return verdict
@@ -109,8 +109,7 @@ class SceneReader:
         try:
             assert self._proof is not None
             proximity = Proximity(self._proof.robot, scene)
-            verdict.proximity = copy.copy(proximity)
-            del verdict.proximity.robot
+            verdict.proximity = ProximityOutline(proximity)
             self._proof.check(proximity, reached)
         except Exception as error:
             verdict.objection = _explain(error)

@@ -58,3 +58,8 @@ def test_a_rejected_trajectory_does_not_stop_the_arm(controller, names, points, 
     with pytest.raises(InputError, match=cause):
         controller.follow(names, points, now=0.5)
     assert controller.sample(1.0)[0] == pytest.approx([1, 1])
+
+
+def test_values_that_would_overflow_are_rejected():
+    with pytest.raises(InputError, match="positions beyond"):
+        Controller(["a"], np.zeros(1)).follow(["a"], [Waypoint(1e-9, [1e308])], 0.0)

@@ -91,6 +91,13 @@ def test_only_the_rest_of_the_path_must_clear_a_new_obstacle(panda):
         run.change_scene(Scene([ahead]))
 
 
+def test_tracking_is_judged_in_the_new_scene(panda):
+    run = Run(panda, turn(panda), 1.0)
+    run.change_scene(table(panda, 0.011))
+    with pytest.raises(ExecutionError, match="eats the clearance.*table"):
+        drive(run, 1.0, offset=0.025 * np.eye(7)[1])
+
+
 def test_gripper_events_follow_the_arm_and_not_the_clock(panda):
     plan = turn(panda, gripper=(GripperEvent(1.0, True),))
     assert not drive(Run(panda, plan, 0.5), 3.8, pace=0.5).due_gripper_events()

@@ -83,7 +83,7 @@ def test_bytes_that_are_no_message_block_the_scene_until_all_of_it_is_replaced(p
     cut = serialize_message(MarkerArray(markers=[marker()]))[:40]
     assert "/cml/obstacles: a message is no valid MarkerArray" in read(markers=[cut]).problem
     assert "DELETEALL" in read(marker(ns="a", action=Marker.DELETEALL), marker()).problem
-    assert len(read(marker(action=Marker.DELETEALL), marker()).scene.obstacles) == 1
+    assert read(marker(action=Marker.DELETEALL), marker()).scene.obstacles == 1
     assert "/cml/scene: a message is no valid String" in read(written=b"\0\1\0\0\xff").problem
 
 
