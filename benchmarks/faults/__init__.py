@@ -114,9 +114,17 @@ def _check(results: Results, records: list[Record]) -> None:
     latencies = [r.latency for r in records if r.latency is not None]
     late = sum(latency > judge.REACTION for latency in latencies)
     results.target(
-        "a stop is sent within 50 ms of its cause being seen",
+        "a stop is sent within 50 ms of its cause's arrival",
         f"{late} of {len(latencies)} were later; {_spread(latencies)} ms",
         bool(latencies) and not late,
+    )
+    burdened = {fault.name for fault in cases.FAULTS if fault.timed_outside}
+    waits = [r.end_to_end for r in records if r.fault in burdened]
+    slow = sum(wait is None or wait > judge.REACTION for wait in waits)
+    results.target(
+        "under a large scene, nested aliases or a flood, a stop is heard within 50 ms of its injection",
+        f"{slow} of {len(waits)} were later; {_spread(waits)} ms",
+        bool(waits) and not slow,
     )
     both = sum(r.solving and r.training for r in records)
     results.target("stops fall while planning and training", f"{both} of {len(latencies)}", both > 0)

@@ -19,12 +19,16 @@ _POSTURE = np.array([0.0, 0.0, 0.0, -2.1, 0.0, 2.1, 0.785])  # the hand points d
 
 @dataclass(frozen=True)
 class Fault:
-    """``runs`` is its number in the full benchmark. A stop's reason, or a refusal's, must contain ``says``."""
+    """``runs`` is its number in the full benchmark. A stop's reason, or a refusal's, must contain ``says``.
+
+    One that is ``timed_outside`` must be answered by a stop within 50 ms of its injection.
+    """
 
     name: str
     runs: int
     outcomes: tuple[str, ...]
     says: str = ""
+    timed_outside: bool = False
 
 
 STOP = Fault("`/cml/stop`", 20, (STOPPED,), "/cml/stop")
@@ -41,9 +45,14 @@ NOISE = Fault("Slight noise", 8, (FINISHED,))
 SLOWED = Fault("Speed scaling", 8, (FINISHED,))
 SCENE_CHANGED = Fault("Scene changed before the start", 8, (REFUSED,), "scene has changed")
 ARM_MOVED = Fault("Arm moved before the start", 8, (REFUSED,), "not at the plan's start")
+CROWD = Fault("3,000 spheres", 8, (STOPPED,), "scene_timeout", True)
+CROWD_STOP = Fault("`/cml/stop` while 3,000 spheres are read", 8, (STOPPED,), "/cml/stop", True)
+ALIASES = Fault("Nested aliases", 8, (STOPPED,), "not understood", True)
+FLOOD_STOP = Fault("`/cml/stop` after 500 one-marker messages", 8, (STOPPED,), "/cml/stop", True)
 FAULTS = (
     *(STOP, SLOWED_STOP, DISABLE, ON_PATH, BAD_SCENE, DROPOUT, TRACKING, SIGTERM),
     *(LAG, OFF_PATH, NOISE, SLOWED, SCENE_CHANGED, ARM_MOVED),
+    *(CROWD, CROWD_STOP, ALIASES, FLOOD_STOP),
 )
 
 
@@ -96,6 +105,19 @@ def ball_beside(referee: Referee, rest: Array, random: np.random.Generator) -> S
         if not referee.fault(rest, 0.02) and referee.fault(rest, 0.08):
             return ball
     return None
+
+
+def far_spheres(count: int, random: np.random.Generator) -> list[Sphere]:
+    """Out of the arm's reach, so that only their number matters."""
+    return [Sphere(position, 0.01) for position in random.uniform(2.0, 4.0, (count, 3))]
+
+
+def nested_aliases() -> str:
+    """A few hundred bytes of YAML that stand for 9⁹ numbers."""
+    text = "&a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]"
+    for level in range(8):
+        text = f"&a{level + 1} [{text}{f', *a{level}' * 8}]"
+    return f"obstacles: {text}"
 
 
 def _tool(robot: Robot, positions: Array) -> Array:

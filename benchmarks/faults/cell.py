@@ -23,13 +23,14 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String, UInt8MultiArray
 from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
+from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.faults.cases import STATE_TIMEOUT
 from benchmarks.private_graph import private_graph
 from cml_robot.arrays import Array
 from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.scene_format import scene_to_dict
-from cml_robot.geometry.shapes import Shape
+from cml_robot.geometry.shapes import Shape, Sphere
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names
 from cml_robot.ros.graph import simulated_graph
@@ -37,6 +38,7 @@ from cml_robot.ros.messages import joints_from_message
 from cml_robot.ros.node import latched
 
 CONTROLLER = f"{names.CONTROLLER}/joint_trajectory"
+_SIMULATED_SCENE = "fault_benchmark/simulated_scene"
 _SKILL = "faults"
 _SETTINGS: dict[str, dict[str, Any]] = {
     "executor": {"state_timeout": STATE_TIMEOUT},
@@ -66,6 +68,8 @@ class Cell:
     def __init__(self, robot: Robot, log: IO[str]) -> None:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.training = False
+        # PyBullet stands still while it adds hundreds of bodies, and a real controller would not.
+        self.shows_scenes_to_simulator = True
         self._robot, self._log = robot, log
         self._node = node = rclpy.create_node("fault_benchmark")
         self._executor = SingleThreadedExecutor()
@@ -76,10 +80,13 @@ class Cell:
         self.received = self._collect(JointTrajectory, "cml/simulator/received", 10)
         self.planned = self._collect(JointTrajectory, names.PLANNED_TRAJECTORY, latched())
         self.measured = self._collect(UInt8MultiArray, names.MEASURED_RUN, latched(10))
+        self._simulated_scene = node.create_publisher(UInt8MultiArray, _SIMULATED_SCENE, latched())
+        node.create_subscription(UInt8MultiArray, names.KNOWN_SCENE, self._relay_scene, latched())
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._states = self._collect(JointState, names.JOINT_STATES, newest)
         topics = {names.SCENE: String, names.DEMONSTRATIONS: JointTrajectory, CONTROLLER: JointTrajectory}
         self._publishers = {topic: node.create_publisher(kind, topic, 10) for topic, kind in topics.items()}
+        self._publishers[names.OBSTACLES] = node.create_publisher(MarkerArray, names.OBSTACLES, 1000)
         services = {
             **dict.fromkeys([names.PLAN, names.EXECUTE, names.STOP, names.RECORD_UNDO], Trigger),
             **{f"cml_{name}/set_parameters": SetParameters for name in ("executor", "simulator")},
@@ -91,6 +98,8 @@ class Cell:
         """Start these nodes of ``cml-robot up``, and wait for them."""
         self.forget()
         for spec in simulated_graph(headless=True).nodes:
+            if spec.name == "simulator":
+                spec = replace(spec, remappings={names.KNOWN_SCENE: _SIMULATED_SCENE})
             if spec.name in nodes:
                 arguments = replace(
                     spec, parameters={**spec.parameters, **_SETTINGS[spec.name]}
@@ -162,10 +171,21 @@ class Cell:
         self._node.create_subscription(kind, topic, lambda got: heard.append((time.monotonic(), got)), qos)
         return heard
 
+    def _relay_scene(self, message: UInt8MultiArray) -> None:
+        if self.shows_scenes_to_simulator:
+            self._simulated_scene.publish(message)
+
     def _hear(self, message: String) -> None:
         self._events.append(event := json.loads(message.data) | {"heard": time.monotonic()})
         if event["node"] == "cml_learner" and event["event"] != "ready":
             self.training = event["event"] == "learning_started"
+
+
+def marker_message(number: int, sphere: Sphere) -> MarkerArray:
+    marker = Marker(id=number, type=Marker.SPHERE)
+    marker.scale.x = marker.scale.y = marker.scale.z = 2 * sphere.radius
+    marker.pose.position.x, marker.pose.position.y, marker.pose.position.z = sphere.position
+    return MarkerArray(markers=[marker])
 
 
 def scene_message(obstacles: Sequence[Shape]) -> String:

@@ -12,15 +12,18 @@ import numpy as np
 from builtin_interfaces.msg import Duration
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.arm.referee import Referee
 from benchmarks.faults import cases
-from benchmarks.faults.cell import CONTROLLER, Cell, scene_message
+from benchmarks.faults.cell import CONTROLLER, Cell, marker_message, scene_message
 from benchmarks.faults.judge import Motion, flaw, is_avoidable
 from cml_robot.geometry.shapes import Shape
 from cml_robot.ros import formats, names
 from cml_robot.ros.messages import demonstration_to_message
+from cml_robot.ros.scene_keeper import SCENE_TIMEOUT
 
+_NO_TIMEOUT = 60.0  # s; the executor would otherwise brake by itself, and hide a slow /cml/stop
 _BAD_SCENES = (
     "obstacles: [{shape: cone, position: [0.4, 0, 0.3]}]",
     "obstacles: [{shape: sphere, radius: .nan, position: [0.4, 0, 0.3]}]",
@@ -64,10 +67,12 @@ class Trial:
 
     def run(self) -> Record:
         cell, fault = self._cell, self._fault
-        cell.set("executor", interface=self._record.interface)
+        patience = _NO_TIMEOUT if fault in (cases.CROWD_STOP, cases.FLOOD_STOP) else SCENE_TIMEOUT
+        cell.set("executor", interface=self._record.interface, scene_timeout=patience)
         self._make_plan()
         if cases.REFUSED in fault.outcomes:
             self._spoil_start()
+        self._burden = self._make_burden()
         cell.forget()
         answer = cell.begin(names.EXECUTE)
         cell.wait_for(lambda: cell.commanded or answer.done() and cell.events("run_refused"))
@@ -80,6 +85,8 @@ class Trial:
         cell.set("simulator", lag=0.0, speed_scaling=1.0, noise=0.0, dropout=False)
         cell.wait_for(lambda: undone.done() and all(ended < np.inf for _, ended in self._calls))
         self._judge()
+        if fault.timed_outside:
+            self._clear_scene()
         if fault is cases.SIGTERM:
             cell.wait_for(lambda: cell.processes["executor"].poll() is not None)
             cell.start("executor")
@@ -90,6 +97,14 @@ class Trial:
             deadline = time.monotonic() + 0.5
             cell.wait_for(lambda: time.monotonic() > deadline)
         return self._record
+
+    def _clear_scene(self) -> None:
+        cell = self._cell
+        cell.forget()
+        cell.publish(names.OBSTACLES, MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+        cell.publish(names.SCENE, scene_message([]))
+        cell.wait_for(lambda: any(not event["obstacles"] for event in cell.events("scene_changed")))
+        cell.shows_scenes_to_simulator = True
 
     def _make_plan(self) -> None:
         cell, record = self._cell, self._record
@@ -111,6 +126,8 @@ class Trial:
     def _choose_moment(self) -> None:
         fault, plan, random = self._fault, self.plan, self._random
         latest = 0.85 * plan.duration - (cases.STATE_TIMEOUT if fault is cases.DROPOUT else 0.0)
+        if fault.timed_outside:  # the arm must still be on its way after the burden has been sent
+            latest = 0.4 * plan.duration
         for _ in range(100):
             self._record.moment = moment = random.uniform(0.05, latest)
             if fault is cases.ON_PATH:
@@ -123,6 +140,22 @@ class Trial:
             if self._ball is not None:
                 return
         raise RuntimeError("there is no place for a new obstacle")
+
+    def _make_burden(self) -> list[tuple[str, Any]]:
+        """The topics and messages of a fault that overloads the executor, made before the clock runs."""
+        if self._fault in (cases.CROWD, cases.CROWD_STOP):
+            return [(names.SCENE, scene_message([self._obstacle, *cases.far_spheres(3000, self._random)]))]
+        if self._fault is cases.FLOOD_STOP:
+            spheres = enumerate(cases.far_spheres(500, self._random))
+            return [(names.OBSTACLES, marker_message(number, sphere)) for number, sphere in spheres]
+        if self._fault is cases.ALIASES:
+            return [(names.SCENE, String(data=cases.nested_aliases()))]
+        return []
+
+    def _send_burden(self) -> None:
+        self._cell.shows_scenes_to_simulator = False
+        for topic, message in self._burden:
+            self._cell.publish(topic, message)
 
     def _spoil_start(self) -> None:
         cell, random = self._cell, self._random
@@ -144,6 +177,10 @@ class Trial:
             self._plan_until(lambda: time.monotonic() > began + record.moment / 2)
             cell.set("simulator", speed_scaling=self._random.uniform(0.3, 0.8))
         self._plan_until(lambda: time.monotonic() > began + record.moment)
+        if self._fault in (cases.CROWD_STOP, cases.FLOOD_STOP):
+            self._send_burden()
+            later = time.monotonic() + self._random.uniform(0.0, 0.1)
+            self._plan_until(lambda: time.monotonic() > later)
         self._injected = time.monotonic()
         record.moment = self._injected - began
         inject()
@@ -163,6 +200,10 @@ class Trial:
         return {
             cases.STOP: partial(cell.begin, names.STOP),
             cases.SLOWED_STOP: partial(cell.begin, names.STOP),
+            cases.CROWD_STOP: partial(cell.begin, names.STOP),
+            cases.FLOOD_STOP: partial(cell.begin, names.STOP),
+            cases.CROWD: self._send_burden,
+            cases.ALIASES: self._send_burden,
             cases.DISABLE: partial(cell.begin, names.ENABLE, data=False),
             cases.BAD_SCENE: scene(String(data=_BAD_SCENES[self._random.integers(len(_BAD_SCENES))])),
             cases.DROPOUT: simulator(dropout=True),
