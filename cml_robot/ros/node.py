@@ -17,7 +17,7 @@ import sys
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -180,7 +180,7 @@ class CmlNode(Node):
             except Exception as error:
                 self._refuse_message(topic, error)
 
-        return super().create_subscription(kind, topic, guarded, *args, **options)
+        return super().create_subscription(kind, topic, cast(Any, guarded), *args, **options)
 
     def _refuse_message(self, topic: str, error: Exception) -> None:
         now = time.monotonic()
