@@ -17,7 +17,7 @@ import numpy as np
 
 import cml_robot as cml
 from benchmarks.results import Results
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 
 SKILL = "letter"
 

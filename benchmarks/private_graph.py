@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.graph import loopback_environment, private_domain
 from cml_robot.store.store import Store

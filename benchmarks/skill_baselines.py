@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.results import MissingInput
-from cml_robot.arrays import Array
 from cml_robot.motion.warping import interpolate
 from cml_robot.reference.reference import Reference
+from cml_robot.util.arrays import Array
 
 GRID = np.linspace(0, 1, 100)
 RIDGES = 10.0 ** np.arange(-5, 0.1, 0.5)  # rad²

@@ -14,8 +14,8 @@ from tqdm import tqdm
 import cml_robot as cml
 from benchmarks import skill_baselines as baselines
 from benchmarks.results import Results, mean_and_error
-from cml_robot.arrays import Array
 from cml_robot.report.deviation import deviation
+from cml_robot.util.arrays import Array
 
 GROUPS = ("pick-banana-short", "pick-fruit-basket-short", "pour-coffee-short")
 OURS = "Prior: φ and covariance"

@@ -10,8 +10,8 @@ from scipy.interpolate import CubicSpline
 
 import cml_robot as cml
 from benchmarks.results import Results
-from cml_robot.arrays import Array
 from cml_robot.motion.warping import resample_evenly, warp
+from cml_robot.util.arrays import Array
 
 
 def _generated(count: int, seconds: float) -> tuple[list[cml.Demonstration], Array]:

@@ -6,10 +6,6 @@ from cml_robot.errors import CmlError as CmlError
 from cml_robot.errors import ExecutionError as ExecutionError
 from cml_robot.errors import InputError as InputError
 from cml_robot.errors import PlanningError as PlanningError
-from cml_robot.execution.simulator import Simulator as Simulator
-from cml_robot.geometry.moveit_scene import read_moveit_scene as read_moveit_scene
-from cml_robot.geometry.scene import Region as Region
-from cml_robot.geometry.scene import Scene as Scene
 from cml_robot.geometry.shapes import Box as Box
 from cml_robot.geometry.shapes import Cylinder as Cylinder
 from cml_robot.geometry.shapes import Mesh as Mesh
@@ -25,7 +21,11 @@ from cml_robot.safety.certificate import Certificate as Certificate
 from cml_robot.safety.certificate import certify as certify
 from cml_robot.safety.plan import Plan as Plan
 from cml_robot.safety.risk import RiskBound as RiskBound
+from cml_robot.scene.moveit import read_moveit_scene as read_moveit_scene
+from cml_robot.scene.scene import Region as Region
+from cml_robot.scene.scene import Scene as Scene
+from cml_robot.simulation.simulator import Simulator as Simulator
 from cml_robot.skills.learner import SkillLearner as SkillLearner
 from cml_robot.skills.prior import Prior as Prior
-from cml_robot.skills.via_points import ViaPoint as ViaPoint
 from cml_robot.store.store import Store as Store
+from cml_robot.trajopt.constraints.via_points import ViaPoint as ViaPoint

@@ -41,9 +41,9 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def example_task():
     """The shipped example: the Panda writes a letter, with an obstacle in the way."""
-    from cml_robot.assets import asset_path
     from cml_robot.planning.task_file import read_task_file
     from cml_robot.reference.fitting import fit_reference
+    from cml_robot.util.assets import asset_path
 
     given = read_task_file(asset_path("sim/tasks/letter.yaml"), load_prior=lambda skill: None)
     return given.task(fit_reference(given.demonstrations))
@@ -61,7 +61,7 @@ def example_priors(example_task):
     """Two briefly trained priors of the example's skill, the second from more tasks."""
     import numpy as np
 
-    from cml_robot.demos.letter import LetterPlacement, letter_demonstration
+    from cml_robot.demo.letter import LetterPlacement, letter_demonstration
     from cml_robot.reference.fitting import fit_reference
     from cml_robot.skills.learner import SkillLearner
 

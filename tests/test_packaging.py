@@ -60,7 +60,7 @@ def test_wheel_holds_all_code_and_data(installed):
 
 def test_installed_command_runs_and_uses_its_own_data(installed):
     place = {"cwd": installed.parent, "PYTHONPATH": str(installed)}
-    code = "from cml_robot.assets import asset_path; print(asset_path('sim'))"
+    code = "from cml_robot.util.assets import asset_path; print(asset_path('sim'))"
     assert Path(run(sys.executable, "-c", code, **place).strip()) == installed / "share/cml_robot/sim"
     version = ElementTree.parse(CHECKOUT / "package.xml").findtext("version")
     assert run(installed / "bin/cml-robot", "--version", **place).split()[-1] == version

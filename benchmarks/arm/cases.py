@@ -11,9 +11,9 @@ from scipy.optimize import least_squares
 
 import cml_robot as cml
 from benchmarks.arm.referee import referee_for
-from cml_robot.arrays import Array
-from cml_robot.geometry.moveit_scene import read_moveit_scene
 from cml_robot.geometry.shapes import Shape
+from cml_robot.scene.moveit import read_moveit_scene
+from cml_robot.util.arrays import Array
 
 ROBOTS = ("panda", "iiwa", "xarm")
 MOTIONS = 20  # per robot; scenes share them, because fitting costs more than planning

@@ -13,7 +13,7 @@ from ompl import base, geometric, util
 
 import cml_robot as cml
 from benchmarks.arm.referee import TOLERANCE, Referee
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 RESOLUTION = 0.05  # rad between the poses that RRT-Connect checks
 DMP_SETTINGS = [(gamma, beta / np.pi) for gamma in (100, 300, 1000, 3000) for beta in (8, 20)]

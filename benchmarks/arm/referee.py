@@ -9,9 +9,9 @@ from functools import cache, cached_property
 import numpy as np
 
 import cml_robot as cml
-from cml_robot.arrays import Array
-from cml_robot.execution.quiet import quiet
 from cml_robot.geometry.shapes import Shape
+from cml_robot.simulation.quiet import quiet
+from cml_robot.util.arrays import Array
 
 with quiet():
     import pybullet

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.arm.referee import Referee
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 STOPPED, FINISHED, REFUSED = "stopped", "finished", "refused"
 STATE_TIMEOUT = 0.5  # s, as for a real arm

@@ -27,15 +27,15 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.faults.cases import STATE_TIMEOUT
 from benchmarks.private_graph import private_graph
-from cml_robot.arrays import Array
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import scene_to_dict
 from cml_robot.geometry.shapes import Shape, Sphere
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names
 from cml_robot.ros.graph import simulated_graph
 from cml_robot.ros.messages import joints_from_message
 from cml_robot.ros.node import latched
+from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.util.arrays import Array
 
 CONTROLLER = f"{names.CONTROLLER}/joint_trajectory"
 _SIMULATED_SCENE = "fault_benchmark/simulated_scene"

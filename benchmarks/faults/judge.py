@@ -10,9 +10,9 @@ from scipy.interpolate import BPoly
 from scipy.spatial import KDTree
 
 from benchmarks.arm.referee import TOLERANCE, Referee
-from cml_robot.arrays import Array
-from cml_robot.geometry.scene import DEFAULT_CLEARANCE
 from cml_robot.geometry.shapes import Shape, Sphere
+from cml_robot.scene.scene import DEFAULT_CLEARANCE
+from cml_robot.util.arrays import Array
 
 REACTION = 0.05  # s
 _STEP = 5e-4  # s

@@ -9,9 +9,9 @@ from scipy.interpolate import CubicSpline
 
 from benchmarks.letters.tasks import Path2d, Task, as_path
 from benchmarks.results import MissingInput
-from cml_robot.arrays import Array
 from cml_robot.motion import spline
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.util.arrays import Array
 
 _PHASES = np.linspace(0, 1, 201)
 

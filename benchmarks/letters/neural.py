@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import linear, softplus
 
 from benchmarks.letters.tasks import SHOTS, Circle, Letter, Path2d, Task
-from cml_robot.arrays import Array
 from cml_robot.optim.implicit import conjugate_gradients
+from cml_robot.util.arrays import Array
 
 _WIDTHS = (8, 128, 128, 128, 2)
 _SHARPNESS = 10.0  # β of the softplus

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from benchmarks.letters.tasks import Path2d, Task
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 class Method(Protocol):

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from benchmarks.letters.methods import BOTH, OURS, PAPER
 from benchmarks.letters.playing import Record
 from benchmarks.results import Results, mean_and_error
-from cml_robot.arrays import Array
 from cml_robot.meta.regret import Regret
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

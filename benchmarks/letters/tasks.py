@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from cml_robot.arrays import Array
 from cml_robot.meta.adaptation import Problem
 from cml_robot.motion import spline
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Linearisation, Solution, Tolerances, minimise
-from cml_robot.skills.costs import tracking_cost
+from cml_robot.trajopt.costs import tracking_cost
+from cml_robot.util.arrays import Array
 
 PROTOCOLS = ("few-shot", "full-shot", "varied")
 COUNTS = {"few-shot": 32, "full-shot": 64, "varied": 32}  # control points of every spline method

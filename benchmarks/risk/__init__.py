@@ -14,14 +14,14 @@ from benchmarks.arm.referee import referee_for
 from benchmarks.results import MissingInput, Results, mean_and_error
 from benchmarks.risk import methods
 from benchmarks.risk.methods import RISK, STD
-from cml_robot.arrays import Array
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.planning import warm_up
 from cml_robot.planning.task_file import read_task_file
 from cml_robot.report.deviation import deviation
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.collisions import collisions
-from cml_robot.safety.scene_samples import FRESH, SceneSample
-from cml_robot.threads import single_threaded
+from cml_robot.safety.sample_collisions import collisions
+from cml_robot.scene.samples import FRESH, SceneSample
+from cml_robot.util.arrays import Array
+from cml_robot.util.threads import single_threaded
 
 SCENES = 2000
 OURS, PADDED = "cml_robot", "Padding by 3σ"
@@ -149,7 +149,9 @@ def _gaps(results: Results, tasks: Sequence[cml.Task]) -> None:
                 trajectory, rate = methods.game_on(task, scenes, datasets, seed)
                 sample = SceneSample(task.scene, FRESH, SCENES, seed)
                 seen.append(100 * rate)
-                fresh.append(100 * collisions(Proximity(task.robot, task.scene), trajectory, sample).rate)
+                fresh.append(
+                    100 * collisions(CollisionChecker(task.robot, task.scene), trajectory, sample).rate
+                )
             row += [
                 f"{np.mean(seen):.2f}",
                 f"{np.mean(fresh):.2f}",

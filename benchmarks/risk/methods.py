@@ -8,15 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 import cml_robot as cml
-from cml_robot.arrays import Array
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.games.algorithms import Round, one_dataset_game
 from cml_robot.games.players import LagrangePlayer
-from cml_robot.planning.course import Course
-from cml_robot.planning.hedging import Hedger, Legs, Samples, two_dataset_game
-from cml_robot.planning.leg import LegSolver
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.collisions import collisions
-from cml_robot.safety.scene_samples import TRAINING, VALIDATION, SceneSample
+from cml_robot.planning.chance_constrained import (
+    ChanceConstrainedPlanner,
+    Samples,
+    Segments,
+    two_dataset_game,
+)
+from cml_robot.planning.segment import SegmentSolver
+from cml_robot.planning.sequence import SegmentSequence
+from cml_robot.safety.sample_collisions import collisions
+from cml_robot.scene.samples import TRAINING, VALIDATION, SceneSample
+from cml_robot.util.arrays import Array
 
 STD, RISK = 0.015, 0.02
 _PADDINGS = np.arange(0.02, 0.0601, 0.002)
@@ -38,10 +43,10 @@ def three_sigma(task: cml.Task) -> cml.Trajectory:
 
 def least_padding(task: cml.Task) -> cml.Trajectory:
     """The least clearance, in steps of 2 mm, that meets the target that the game has, on the game's own sample."""
-    samples, proximity = Samples.draw(task.scene, 0), Proximity(task.robot, task.scene)
+    samples, checker = Samples.draw(task.scene, 0), CollisionChecker(task.robot, task.scene)
     for clearance in _PADDINGS:
         trajectory = _padded(task, clearance)
-        if collisions(proximity, trajectory, samples.validation).rate <= samples.target:
+        if collisions(checker, trajectory, samples.validation).rate <= samples.target:
             return trajectory
     raise cml.PlanningError("no padding meets the risk")
 
@@ -64,19 +69,21 @@ def game_on(task: cml.Task, scenes: int, datasets: int, seed: int) -> tuple[cml.
 
 
 def game(
-    task: cml.Task, samples: Samples, play: Callable[..., Iterator[Round[Legs]]]
+    task: cml.Task, samples: Samples, play: Callable[..., Iterator[Round[Segments]]]
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
-    proximity = Proximity(task.robot, task.scene)
-    solver, course = LegSolver(proximity, 0, lambda: False, 50), Course(task, proximity, 0)
-    hedger = Hedger(solver, course.stages, tuple(map(solver.solve, course.stages)), samples)
-    legs = hedger.play(next(hedger.starts(samples.target)), samples.target, game=play)
-    return course.join(legs).trajectory, hedger.rate(legs)
+    checker = CollisionChecker(task.robot, task.scene)
+    solver, sequence = SegmentSolver(checker, 0, lambda: False, 50), SegmentSequence(task, checker, 0)
+    planner = ChanceConstrainedPlanner(
+        solver, sequence.stages, tuple(map(solver.solve, sequence.stages)), samples
+    )
+    legs = planner.play(next(planner.starts(samples.target)), samples.target, game=play)
+    return sequence.join(legs).trajectory, planner.rate(legs)
 
 
 def _one_dataset_game(
-    oracle: Callable[[Array], Legs], violations: Callable[[Legs], Array]
-) -> Iterator[Round[Legs]]:
+    oracle: Callable[[Array], Segments], violations: Callable[[Segments], Array]
+) -> Iterator[Round[Segments]]:
     player = LagrangePlayer(1, rate=0.5, radius=100.0)
     player.update(np.array([2.0]))  # so that it begins at equal weights, as the other game does
     return one_dataset_game(oracle, violations, player)

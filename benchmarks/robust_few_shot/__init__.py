@@ -15,7 +15,7 @@ from benchmarks.robust_few_shot.images import read_classes, split_classes
 from benchmarks.robust_few_shot.methods import Boil, Constrained, Maml, ProtoNet, Setup
 from benchmarks.robust_few_shot.network import Conv4
 from benchmarks.robust_few_shot.trial import Size, b_scores, trial
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 OURS, RIVAL = "Constrained meta-learning", "MAML + penalty"
 # Each setting's candidates, the first being the start. They are tried one setting after another.

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 from benchmarks.results import BadInput
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 WAYS = 5
 FEWEST = 10  # images of a class: five shots and five queries

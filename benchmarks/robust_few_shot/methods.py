@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from benchmarks.robust_few_shot.images import WAYS, Batch, Episode
 from benchmarks.robust_few_shot.network import Attack, Autograd, Classifier, Conv4, excess, penalised, tensor
-from cml_robot.arrays import Array
 from cml_robot.meta.first_order import FirstOrderLearner
 from cml_robot.meta.online import BufferedLearner, Settings
 from cml_robot.optim.primal_dual import Functions, Steps
+from cml_robot.util.arrays import Array
 
 SETTINGS = Settings(weight_rate=3e-3, scalar_rate=0.0, capacity=200)
 QUERIES = 3  # of each class, in a meta-step

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.robust_few_shot.images import WAYS, Batch
-from cml_robot.arrays import Array
 from cml_robot.optim.implicit import Operator
+from cml_robot.util.arrays import Array
 
 TOLERANCE = 1.3  # the loss under attack may be this many times the clean loss
 Classifier = Callable[[Tensor], Tensor]

@@ -12,7 +12,7 @@ from torch.nn import functional
 from benchmarks.robust_few_shot.images import Episode
 from benchmarks.robust_few_shot.methods import Setup
 from benchmarks.robust_few_shot.network import Attack
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 _QUERIES, _ATTACK = 5, 7
 

@@ -19,8 +19,8 @@ from benchmarks.two_dataset.problems import (
     false_positives,
     recall,
 )
-from cml_robot.arrays import Array
-from cml_robot.threads import single_threaded
+from cml_robot.util.arrays import Array
+from cml_robot.util.threads import single_threaded
 
 MODELS = {"Linear": 0, "5 hidden units": 5, "10 hidden units": 10, "100 hidden units": 100}
 EXAMPLES = {"Neyman-Pearson": false_positives, "Equal opportunity": equal_opportunity}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.games.algorithms import Descent, gradient_game
 from cml_robot.games.players import SwapRegretPlayer
 from cml_robot.games.shrinking import shrink
 from cml_robot.optim.adam import Adam
+from cml_robot.util.arrays import Array
 
 Sample = tuple[Array, Array]
 

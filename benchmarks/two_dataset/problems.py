@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from benchmarks.two_dataset import neyman_pearson, rates
 from benchmarks.two_dataset.network import Network
 from benchmarks.two_dataset.rates import Rates
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 POINTS, RECALL = 1000, 0.97
 _FEATURES, _FRESH = 30, 20_000  # of the small examples

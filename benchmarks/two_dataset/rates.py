@@ -8,11 +8,11 @@ from itertools import islice
 import numpy as np
 
 from benchmarks.two_dataset.network import Network
-from cml_robot.arrays import Array
 from cml_robot.games.algorithms import Descent, gradient_game
 from cml_robot.games.players import SwapRegretPlayer
 from cml_robot.games.shrinking import shrink
 from cml_robot.optim.adam import Adam
+from cml_robot.util.arrays import Array
 
 ROUNDS, BATCH = 300, 128
 _KEPT = 5  # shrinking sees every fifth round

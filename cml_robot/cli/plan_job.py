@@ -15,7 +15,6 @@ from cml_robot import planning
 from cml_robot.cli.outputs import PAGE, REPORT, TRAJECTORY, write_json, writing
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import PlanningError
-from cml_robot.fields import located
 from cml_robot.planning.task_file import read_task_file
 from cml_robot.reference.fitting import fit_reference
 from cml_robot.report.answers import lower_bound, millimetres, risk_statement
@@ -25,6 +24,7 @@ from cml_robot.report.run import Run
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.store import Store
+from cml_robot.util.fields import located
 
 
 @announcing_compilation()
@@ -35,7 +35,7 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
     with working("Preparing the kernels"):
-        planning.warm_up(given.robot, given.scene.is_doubtful)
+        planning.warm_up(given.robot, given.scene.is_uncertain)
 
     with located(str(path)), working("Planning"):
         began = time.perf_counter()
@@ -88,7 +88,7 @@ def _prior_errors(task: planning.Task, plan: Plan, budget: float, seed: int) -> 
 
 
 def _simulated(run: Run, robot: Robot, plan: Plan) -> Run:
-    from cml_robot.execution.simulator import Simulator
+    from cml_robot.simulation.simulator import Simulator
 
     with working("Simulating"), Simulator(robot, run.scene.obstacles) as simulator:
         execution = simulator.execute(plan)

@@ -138,8 +138,8 @@ def import_(file: Path, name: str | None, robot: str | None) -> None:
 
 def store_with(skill: str) -> Store:
     """The store, if it has this skill."""
-    from cml_robot.fields import suggest
     from cml_robot.store.store import Store
+    from cml_robot.util.fields import suggest
 
     store = Store()
     if skill not in store.skills():

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.motion.warping import arc_length, interpolate, resample_evenly, warp
+from cml_robot.util.arrays import Array
 
 _TIME_SHARE = 0.3
 _MOST_PHASES = 12_000

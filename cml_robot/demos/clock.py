@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.options import TIMES, ReadOptions
 from cml_robot.demos.stamps import mended
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array
 
 TIME_COLUMNS = (
     "time",

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cml_robot import archive
-from cml_robot.arrays import Array, finite_array
-from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.errors import InputError
+from cml_robot.motion.gripper import GripperEvent, as_events
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array, finite_array
 
 FORMAT_VERSION = 2  # adds notes
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.clock import stamps_of
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.holes import Damage
 from cml_robot.demos.repair import breaks
 from cml_robot.demos.table import Table
+from cml_robot.util.arrays import Array
 
 _NOUNS = ("episode", "demo", "demonstration", "take", "trial", "trajectory", "traj")
 EPISODE_COLUMNS = tuple(noun + end for noun in _NOUNS for end in ("_index", "_idx", "_id", "_number", ""))

@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.demos.gripper import GripperEvent, events_from_opening, events_from_presses, without_blips
 from cml_robot.demos.holes import filled
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
+from cml_robot.motion.gripper import GripperEvent, events_from_opening, events_from_presses, without_blips
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 FLAGS = ("grip_presses", "gripper_width", "gripper_open", "gripper_closed")
 # Whether a growing value opens: it does for Franka's hands, and closes Robotiq's 2F and the xArm's.

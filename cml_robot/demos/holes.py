@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array
 
 WAYPOINTS = 20  # so few samples may lie anywhere and at any time
 _BRIEF = 0.25  # s in which a hand does nothing of note

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array
 from cml_robot.demos.clock import SPLIT_STAMPS, TIME_COLUMNS, sample_times
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.episodes import EPISODE_COLUMNS, FRAME_COLUMNS, marked_episodes, parts, unmarked_cuts
@@ -27,6 +26,7 @@ from cml_robot.geometry.poses import transform
 from cml_robot.robot.chain import ancestors
 from cml_robot.robot.kinematics_kernels import PRISMATIC
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 _POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _NO_JOINTS = {*TIME_COLUMNS, *FLAGS, *(name for pair in SPLIT_STAMPS for name in pair), "", "seq"}

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.gripper_columns import GripperDoubt
 from cml_robot.demos.interpretation import joint_take
@@ -17,6 +16,7 @@ from cml_robot.demos.stamps import MOVED
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 _TIMES = 4  # a row starts with the message's number, its stamp, and when it was sent and received
 _SILENCE = 0.5  # s

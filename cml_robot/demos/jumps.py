@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import binary_opening, grey_opening, median_filter
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 TURN = 2 * np.pi
 LEAST_JUMP = 0.02  # rad or m

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.holes import WAYPOINTS
 from cml_robot.demos.stamps import mended, shared_stamps
+from cml_robot.util.arrays import Array
 
 _SAME_CLOCK = 0.5  # s; stamps that disagree by more are of different clocks
 _LONGEST_TICK = 0.15  # s for which a coarse clock may show one time

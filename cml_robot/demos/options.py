@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
-from cml_robot.fields import Fields, located
 from cml_robot.geometry.poses import pose_matrix, unit_quaternion
+from cml_robot.util.arrays import Array, finite_array, positive
+from cml_robot.util.fields import Fields, located
 
 LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 ANGLES = {"rad": 1.0, "deg": math.pi / 180}

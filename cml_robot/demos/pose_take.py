@@ -9,10 +9,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation, Slerp
 
-from cml_robot.arrays import Array
-from cml_robot.demos.gripper import GripperEvent
 from cml_robot.errors import InputError
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import interpolate
+from cml_robot.util.arrays import Array
 
 _RADIUS = 0.3  # m of travel that count as much as a radian
 

@@ -19,7 +19,7 @@ from cml_robot.demos.tracking import follow
 from cml_robot.demos.turns import unwrapped
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
-from cml_robot.threads import single_threaded
+from cml_robot.util.threads import single_threaded
 
 
 def read_demonstrations(

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.holes import Damage, can_bridge, gaps, line_error, listed
 from cml_robot.demos.jumps import TURN, Jumps, find_jumps, whole_turns
 from cml_robot.demos.spikes import bridge_spikes
+from cml_robot.util.arrays import Array
 
 _MOST_SPIKED = 0.05  # share of the samples, if there are more than a few spikes
 _FEW = 5

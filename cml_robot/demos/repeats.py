@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 _LEAST_SWING, _LEAST_SHARE = 0.02, 0.03  # rad or m; and as a share of the motion's extent
 _LIKE = 0.7  # the least ratio of two swings of one cycle

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.geometry.distance_kernels import Placed, separation
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 _GAP = 1e-3  # m
 

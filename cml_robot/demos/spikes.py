@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.holes import can_bridge
 from cml_robot.demos.jumps import TURN, Jumps, whole_turns
+from cml_robot.util.arrays import Array
 
 _SAMPLES, _SECONDS = 5, 0.1  # a spike lasts for at most the longer of these
 _MISMATCH = 0.35  # share of the leap by which the joint may come back elsewhere than its motion leads

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.ndimage import median_filter
 
-from cml_robot.arrays import Array
 from cml_robot.demos.holes import WAYPOINTS, Damage, gaps, runs
 from cml_robot.motion.warping import arc_length
+from cml_robot.util.arrays import Array
 
 MOVED = 0.01  # rad or m
 _APART = 0.05  # rad or m between samples of one stamp, beyond which the first cannot stand for all

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array
 
 UNIT_WORDS = {
     **{unit: unit for unit in ("m", "cm", "mm", "rad", "deg", "s", "ms", "us", "ns")},

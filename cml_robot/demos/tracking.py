@@ -12,7 +12,6 @@ from itertools import islice
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.pose_take import PoseTake
 from cml_robot.demos.self_contact import touches_itself
@@ -20,6 +19,7 @@ from cml_robot.errors import InputError
 from cml_robot.motion.warping import interpolate
 from cml_robot.robot.inverse_kinematics import inverse_kinematics, pose_errors
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 _SMOOTHING = 0.03  # s; keeps sensor noise from counting as travel
 _STEP = 0.01  # m of travel between waypoints

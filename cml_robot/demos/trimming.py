@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array
 
 LEAST_MOTION = 0.01  # rad or m
 _RATE = 50  # Hz; hands do not move faster, and averaging down to it removes sensor noise

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.repair import repaired, without_spikes
 from cml_robot.errors import InputError
 from cml_robot.robot.kinematics_kernels import REVOLUTE
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 _TURN = 2 * np.pi
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import ExecutionError
+from cml_robot.util.arrays import Array
 
 
 class ArmState:

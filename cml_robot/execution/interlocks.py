@@ -7,10 +7,10 @@ import numpy as np
 from cml_robot.errors import ExecutionError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.outlines import SceneOutline
-from cml_robot.geometry.scene import Scene
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
 
 # The controller jumps to the first point. This admits a start that was moved onto a joint limit, and noise.
 START_TOLERANCE = 2e-3  # rad or m

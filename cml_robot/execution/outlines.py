@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.contact_kernels import OBSTACLES, REGION
+from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.contact_kernels import OBSTACLES, REGION
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,14 @@ class SceneOutline:
     data: bytes
 
 
-class ProximityOutline(Proximity):
+class ProximityOutline(CollisionChecker):
     """Only arrays and names. It answers ``nearest`` and ``names``, once it has been given its ``robot``."""
 
-    def __init__(self, proximity: Proximity) -> None:
-        self.layout = proximity.layout
-        self.required = proximity.required
-        self._obstacles = [shape.name for shape in proximity.scene.obstacles]
-        self._regions = [region.shape.name for region in proximity.scene.regions]
+    def __init__(self, checker: CollisionChecker) -> None:
+        self.layout = checker.layout
+        self.required = checker.required
+        self._obstacles = [shape.name for shape in checker.scene.obstacles]
+        self._regions = [region.shape.name for region in checker.scene.regions]
 
     def names(self, check: int, other: int) -> tuple[str, str]:
         kind, hull, _ = self.layout.checks[check]

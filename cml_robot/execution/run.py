@@ -6,8 +6,8 @@ import contextlib
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.demos.gripper import GripperEvent
+from cml_robot.collision.checker import FAR, CollisionChecker
+from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan
@@ -15,15 +15,15 @@ from cml_robot.execution.outlines import ProximityOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.progress import Progress
 from cml_robot.execution.run_log import RunLog
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Sphere
+from cml_robot.motion.braking import brake
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
-from cml_robot.safety.clearance import FAR, Proximity
-from cml_robot.safety.contact_kernels import OBSTACLES
 from cml_robot.safety.plan import Plan
-from cml_robot.timing.braking import brake
+from cml_robot.scene.scene import Scene
+from cml_robot.util.arrays import Array
 
 SLOWEST = 0.01
 MAX_DEVIATION = 0.1  # rad or m
@@ -38,13 +38,13 @@ def checked_speed(speed: object) -> float:
     return float(speed)
 
 
-class _OnProvedPath(Proximity):
+class _OnProvedPath(CollisionChecker):
     """For a motion that starts on a path that ``proved`` has cleared, keeping a ``share`` of the clearance.
 
     Nothing is laid out again, so a stop takes no longer in a large scene.
     """
 
-    def __init__(self, proved: Proximity, share: float) -> None:
+    def __init__(self, proved: CollisionChecker, share: float) -> None:
         vars(self).update(vars(proved))
         self.required = share * proved.required
 
@@ -66,7 +66,7 @@ class Run:
         self.plan, self.speed = plan, checked_speed(speed)
         self._robot = robot.with_moving_gripper() if plan.gripper else robot
         self._max_deviation = max_deviation
-        self._certified = self._present = Proximity(self._robot, plan.scene)
+        self._certified = self._present = CollisionChecker(self._robot, plan.scene)
         self.trajectory = plan.trajectory if speed == 1 else plan.trajectory.scaled(speed)
         try:
             self._clearance = certify_with(self._certified, self.trajectory).clearance
@@ -126,14 +126,14 @@ class Run:
 
     def change_scene(self, scene: Scene) -> None:
         """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
-        proximity = Proximity(self._robot, scene)
-        self.enter_scene(ProximityOutline(proximity))
-        self.proof.check(proximity, self.progress.reached)
+        checker = CollisionChecker(self._robot, scene)
+        self.enter_scene(ProximityOutline(checker))
+        self.proof.check(checker, self.progress.reached)
 
-    def enter_scene(self, proximity: ProximityOutline) -> None:
-        """Measure in a new scene from now on. ``proximity`` was laid out for ``proof.robot``, in any process."""
-        proximity.robot = self._robot
-        self._present = proximity
+    def enter_scene(self, checker: ProximityOutline) -> None:
+        """Measure in a new scene from now on. ``checker`` was laid out for ``proof.robot``, in any process."""
+        checker.robot = self._robot
+        self._present = checker
 
     def due_gripper_events(self) -> list[GripperEvent]:
         """Those whose place the arm has reached, each once."""
@@ -177,7 +177,7 @@ def warm_up(robot: Robot) -> None:
     still, arm = _still(robot, robot.home), ArmState(robot.joint_names, 1.0)
     arm.update(robot.joint_names, robot.home.tolist(), [], 0.0)
     with contextlib.suppress(CmlError):
-        run = Run(robot, Plan(still, certify_with(Proximity(robot, scene), still), scene), 0.5)
+        run = Run(robot, Plan(still, certify_with(CollisionChecker(robot, scene), still), scene), 0.5)
         run.follow(arm, 0.0)
         run.check_tracking(arm)
         run.change_scene(Scene(scene.obstacles[:1]))

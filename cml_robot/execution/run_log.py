@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot import archive
-from cml_robot.arrays import Array
 from cml_robot.safety.plan import Plan
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array
 
 FORMAT_VERSION = 1
 KEPT_RUNS = 200

@@ -15,9 +15,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.games.covering import covering_centre
 from cml_robot.games.players import LagrangePlayer, Player, SwapRegretPlayer
+from cml_robot.util.arrays import Array
 
 Model = TypeVar("Model")
 Gradient = Callable[[Array, Array], Array]  # (θ, weights) ↦ a stochastic subgradient of the weighted losses

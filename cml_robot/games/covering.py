@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 def covering_centre(weights: Array, radius: float) -> Array:

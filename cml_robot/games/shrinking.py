@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linprog
 
-from cml_robot.arrays import Array
 from cml_robot.errors import SolverError
+from cml_robot.util.arrays import Array
 
 _BISECTIONS = 24
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 class BoxTree(NamedTuple):

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.compiled import borrowing, compiled
+from cml_robot.util.arrays import Array
+from cml_robot.util.compiled import borrowing, compiled
 
 Vector = tuple[float, float, float]
 Placed = tuple[Array, float, float, Array]  # vertices (V, 3), disc, radius, pose (4, 4)

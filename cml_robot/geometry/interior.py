@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from cml_robot.arrays import Array
 from cml_robot.geometry.rays import RayCaster
 from cml_robot.geometry.solids import unique_rows
+from cml_robot.util.arrays import Array
 
 OPEN_SHARE = 0.05  # of all directions; a surface that leaves less open is closed
 

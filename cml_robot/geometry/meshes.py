@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 from cml_robot.geometry.distance_kernels import ACCURACY, distances_to_points
 from cml_robot.geometry.interior import Interior
 from cml_robot.geometry.mesh_formats.reading import mesh_bytes, parse_mesh
 from cml_robot.geometry.solids import Solid, hull_vertices
+from cml_robot.util.arrays import Array
 
 
 def read_mesh(path: Path) -> list[tuple[Array, Array]]:

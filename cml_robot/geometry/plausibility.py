@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Mesh
+from cml_robot.scene.scene import Scene
+from cml_robot.util.arrays import Array
 
 _SMALLEST = 0.003  # m; a table that was scaled from millimetres twice is smaller
 _LARGEST_OBSTACLE = 10.0  # m

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array, finite_array
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array, finite_array
 
 
 def unit_quaternion(values: Any, what: str = "orientation") -> Array:

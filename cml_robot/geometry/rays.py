@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.geometry.box_tree import box_tree
+from cml_robot.util.arrays import Array
 
 _PADDING = 1e-9  # m, so that rounding lets no ray pass by a flat box
 _MOST_PAIRS = 200_000  # of a ray and a box that are tested at once

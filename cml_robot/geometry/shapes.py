@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
-from cml_robot.geometry import doubt
+from cml_robot.geometry import pose_uncertainty
 from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.poses import pose_matrix, unit_quaternion
 from cml_robot.geometry.solids import Solid, box_solid, cylinder_solid, mesh_solids
+from cml_robot.util.arrays import Array, finite_array, positive
 
 MAX_EXTENT = 1e4  # m; beyond this, rounding errors would reach the certificate's tolerance
 
@@ -65,17 +65,19 @@ class Shape:
         return max(solid.reach for solid in self.solids)
 
     def _check_doubt(self) -> None:
-        if len(given := [key for key in doubt.KEYS if getattr(self, key) is not None]) > 1:
+        if len(given := [key for key in pose_uncertainty.KEYS if getattr(self, key) is not None]) > 1:
             raise InputError(f"give only one of {' and '.join(given)}")
         if self.position_std is not None:
-            self._set("position_std", doubt.checked_std(self.position_std))
+            self._set("position_std", pose_uncertainty.checked_std(self.position_std))
         if self.pose_covariance is not None:
-            self._set("pose_covariance", doubt.checked_covariance(self.pose_covariance))
+            self._set("pose_covariance", pose_uncertainty.checked_covariance(self.pose_covariance))
         if self.observed_poses is not None:
-            self._set("observed_poses", doubt.checked_observations(self.observed_poses, self.orientation))
+            self._set(
+                "observed_poses", pose_uncertainty.checked_observations(self.observed_poses, self.orientation)
+            )
 
     @cached_property
-    def is_doubtful(self) -> bool:
+    def is_uncertain(self) -> bool:
         """Whether its pose is in doubt."""
         spread = self.position_std or self.pose_covariance
         return self.observed_poses is not None or bool(spread and np.any(spread))

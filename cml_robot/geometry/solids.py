@@ -12,7 +12,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, QhullError
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 

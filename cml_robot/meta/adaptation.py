@@ -19,12 +19,12 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from cml_robot.arrays import Array
 from cml_robot.errors import SolverError
 from cml_robot.optim.implicit import conjugate_gradients
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Constraints, Solution, Tolerances, minimise, unconstrained
+from cml_robot.util.arrays import Array
 
 
 class Tangent(Protocol):

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.meta.adaptation import MetaGradient
 from cml_robot.meta.online import BufferedLearner, Keyed, Settings
 from cml_robot.optim.primal_dual import Functions, Saddle, Steps, primal_dual, sensitivity
+from cml_robot.util.arrays import Array
 
 
 class SmoothTask(Keyed, Protocol):

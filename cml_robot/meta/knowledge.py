@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.meta.adaptation import MetaParameters, Model
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from cml_robot.arrays import Array
 from cml_robot.meta.adaptation import MetaParameters, Problem, adapt, meta_gradient
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.util.arrays import Array
 
 
 class PerturbedLeader:

@@ -9,11 +9,11 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.meta.adaptation import MetaGradient, MetaParameters, Problem, adapt, meta_gradient
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.optim.adam import Adam
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.util.arrays import Array
 
 
 class Keyed(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 class Regret:

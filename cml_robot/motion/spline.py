@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.interpolate import BSpline
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 DEGREE = 5
 REST = 3  # this many equal control points at an end make velocity and acceleration zero there

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.interpolate import PPoly
 from scipy.special import comb
 
-from cml_robot.archive import reading
-from cml_robot.arrays import Array, fingerprint, finite_array, positive
 from cml_robot.errors import InputError
+from cml_robot.util.archive import reading
+from cml_robot.util.arrays import Array, fingerprint, finite_array, positive
 
 NANOSECONDS = 1_000_000_000
 _STATE = ("positions", "velocities", "accelerations")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.motion.warping_kernels import cheapest_matching
+from cml_robot.util.arrays import Array
 
 
 def arc_length(path: Array) -> Array:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.compiled import compiled
+from cml_robot.util.arrays import Array
+from cml_robot.util.compiled import compiled
 
 
 @compiled

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 Operator = Callable[[Array], Array]
 

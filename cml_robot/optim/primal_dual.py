@@ -11,8 +11,8 @@ from typing import Protocol
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.optim.implicit import Operator, conjugate_gradients
+from cml_robot.util.arrays import Array
 
 
 class Expansion(Protocol):

@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import as_strided
 from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpbtrf, dtbtrs
 
-from cml_robot import deadline
-from cml_robot.arrays import Array
 from cml_robot.errors import SolverError
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.util import deadline
+from cml_robot.util.arrays import Array
 
 _FEASIBLE = 1e-10
 _PRUNINGS = 30  # rounds after which rows are only added, which ends any cycle

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg.blas import dsbmv
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cml_robot.arrays import Array
 from cml_robot.optim.qp import BoxedQp, QpSolution
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
 from cml_robot.planning.task import Task, ToolGoal
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.clearance import Proximity
-from cml_robot.skills.constraints import MARGIN
-from cml_robot.skills.objective import typical_ends
-from cml_robot.skills.upright import Upright
+from cml_robot.trajopt.constraints.clearance import MARGIN
+from cml_robot.trajopt.constraints.upright import Upright
+from cml_robot.trajopt.objective import typical_ends
+from cml_robot.util.arrays import Array
 
 SENSOR_NOISE = 1e-3  # rad past a limit that still counts as on it
 _NEAR_START = 0.15  # rad in any joint; a start this near a demonstrated one is blended into the motion
@@ -38,7 +38,7 @@ class Ends:
     turns: Array
 
 
-def find_ends(task: Task, proximity: Proximity, seed: int) -> Ends:
+def find_ends(task: Task, checker: CollisionChecker, seed: int) -> Ends:
     """Settle the task's ends, and refuse at once what no path could mend."""
     robot = task.robot
     if task.reference is not None:
@@ -48,36 +48,36 @@ def find_ends(task: Task, proximity: Proximity, seed: int) -> Ends:
         first, last = typical_ends(task.prior)
         shown = np.array(list(task.prior.knowledge.solutions.values()))[:, : len(first)]
     start = within_limits(robot, first if task.start is None else np.asarray(task.start), "start")
-    proximity.require_clear(start, "at the start", 0.0)
+    checker.require_clear(start, "at the start", 0.0)
     turns = robot.limits.whole_turns(start - first)
     start = start - turns
     if isinstance(task.goal, ToolGoal):
-        goal = reach(proximity, task.goal, levelled(task, start, last, task.goal.position), seed)
+        goal = reach(checker, task.goal, levelled(task, start, last, task.goal.position), seed)
     elif task.goal is None:
         goal = within_limits(robot, levelled(task, start, last), "goal")
     else:
         goal = within_limits(robot, np.asarray(task.goal), "goal")
     goal = goal - robot.limits.whole_turns(goal - last)
-    proximity.require_clear(goal, "at the goal, where the motion ends")
+    checker.require_clear(goal, "at the goal, where the motion ends")
     require_upright(task, start, goal, "goal")
     for index, via in enumerate(task.via):
         if via.position is not None:
             reach(
-                proximity,
+                checker,
                 ToolGoal(via.position, via.orientation),
                 (start + goal) / 2,
                 seed,
                 f"point via[{index}]",
             )
         else:
-            proximity.require_clear(
+            checker.require_clear(
                 within_limits(robot, np.array(via.joints), f"point via[{index}]"), f"at via[{index}]"
             )
     entry = start
     if np.abs(np.vstack([shown, first]) - start).max(axis=1).min() > _NEAR_START:
         entry = within_limits(robot, levelled(task, start, first), "demonstrated start")
         # If something stands where the demonstrations began, the motion can still be joined from here.
-        entry = entry if proximity.slack(entry[None], 1e-3)[0] > 1e-4 else start
+        entry = entry if checker.slack(entry[None], 1e-3)[0] > 1e-4 else start
     return Ends(start, entry, goal, turns)
 
 
@@ -121,9 +121,9 @@ def within_limits(robot: Robot, position: Array, what: str) -> Array:
     return inside
 
 
-def reach(proximity: Proximity, goal: ToolGoal, near: Array, seed: int, what: str = "goal") -> Array:
+def reach(checker: CollisionChecker, goal: ToolGoal, near: Array, seed: int, what: str = "goal") -> Array:
     """Clear joint positions (D,) that put the tool on ``goal``, as close to ``near`` (D,) as were found."""
-    robot, rng = proximity.robot, np.random.default_rng(seed)
+    robot, rng = checker.robot, np.random.default_rng(seed)
     position = np.array(goal.position)
     if goal.orientation is None:
         rotations = [robot.tool_pose(near)[:3, :3], None]
@@ -142,13 +142,13 @@ def reach(proximity: Proximity, goal: ToolGoal, near: Array, seed: int, what: st
             if not len(found):
                 continue
             found = found[np.argsort(np.linalg.norm(found - near, axis=1), kind="stable")]
-            slack = proximity.slack(found, 2 * MARGIN)
+            slack = checker.slack(found, 2 * MARGIN)
             for least in (MARGIN, 1e-4):
                 if (slack > least).any():
                     return found[np.argmax(slack > least)]
             blocked = found[0] if blocked is None else blocked
     if blocked is not None:
-        proximity.require_clear(blocked, f"at the {what}")
+        checker.require_clear(blocked, f"at the {what}")
         return blocked
     raise PlanningError(
         f"the {what} {list(goal.position)} is out of reach for {robot.tool_link} within the joint limits"

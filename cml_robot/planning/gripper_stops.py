@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion.warping import arc_length
 from cml_robot.planning.ends import Ends, levelled, reach, require_upright
 from cml_robot.planning.task import Task, ToolGoal
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.clearance import Proximity
+from cml_robot.util.arrays import Array
 
 _AT_END = 0.01  # m of tool travel within which an event belongs to an end; an arm at rest creeps that far
 _SAME_PLACE = 0.001  # m
@@ -37,7 +37,7 @@ class GripperStop:
 
 
 def find_gripper_stops(
-    task: Task, reference: Reference, ends: Ends, proximity: Proximity, seed: int
+    task: Task, reference: Reference, ends: Ends, checker: CollisionChecker, seed: int
 ) -> list[GripperStop]:
     """Settle each event of ``reference``, and refuse at once one that is blocked or out of reach."""
     robot = task.robot
@@ -58,7 +58,7 @@ def find_gripper_stops(
             stops.append(GripperStop(1.0, event.closes, ends.goal, "goal"))
         else:
             what = event_name(index, event.closes)
-            position = _clear_posture(proximity, levelled(task, ends.start, shown), seed, what)
+            position = _clear_posture(checker, levelled(task, ends.start, shown), seed, what)
             require_upright(task, ends.start, position, what)
             stops.append(GripperStop(event.at, event.closes, position))
     return stops
@@ -82,12 +82,12 @@ def _mean_place(robot: Robot, positions: Array) -> Array:
     return mean
 
 
-def _clear_posture(proximity: Proximity, shown: Array, seed: int, what: str) -> Array:
+def _clear_posture(checker: CollisionChecker, shown: Array, seed: int, what: str) -> Array:
     """Clear joint positions (D,) with the tool's pose of ``shown``. The elbow may give way; the hand may not."""
-    pose = proximity.robot.tool_pose(shown)
+    pose = checker.robot.tool_pose(shown)
     goal = ToolGoal(pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat())
-    position = reach(proximity, goal, shown, seed, what)
-    return position - proximity.robot.limits.whole_turns(position - shown)
+    position = reach(checker, goal, shown, seed, what)
+    return position - checker.robot.limits.whole_turns(position - shown)
 
 
 def _travel(robot: Robot, path: Array) -> float:

@@ -7,27 +7,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot import deadline
-from cml_robot.arrays import positive
+from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.contact_kernels import gaps_along
 from cml_robot.errors import PlanningError
 from cml_robot.geometry.plausibility import scale_notes
-from cml_robot.geometry.scene import DEFAULT_RISK, Scene
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import warp
-from cml_robot.planning.course import Course
-from cml_robot.planning.hedging import Hedger, Samples
-from cml_robot.planning.leg import LegSolver
+from cml_robot.planning.chance_constrained import ChanceConstrainedPlanner, Samples
+from cml_robot.planning.hinge import Hinge
+from cml_robot.planning.segment import SegmentSolver
+from cml_robot.planning.sequence import SegmentSequence
 from cml_robot.planning.task import Task
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify, certify_with
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.collisions import collisions
-from cml_robot.safety.contact_kernels import gaps_along
 from cml_robot.safety.plan import Plan
-from cml_robot.safety.scene_samples import TRAINING, SceneSample
-from cml_robot.skills.hinge import Hinge
-from cml_robot.threads import single_threaded
+from cml_robot.safety.sample_collisions import collisions
+from cml_robot.scene.samples import TRAINING, SceneSample
+from cml_robot.scene.scene import DEFAULT_RISK, Scene
+from cml_robot.util import deadline
+from cml_robot.util.arrays import positive
+from cml_robot.util.threads import single_threaded
 
 DEFAULT_BUDGET = 5.0  # s
 GRACE = 1.0  # s after the budget in which the last attempt may finish and be certified
@@ -49,8 +49,8 @@ def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
     budget = positive(budget, "budget", allow_zero=True)
     if task.gripper:
         task = replace(task, robot=task.body)
-    if task.scene.is_doubtful not in _loaded_kernels:
-        warm_up(task.robot, task.scene.is_doubtful)
+    if task.scene.is_uncertain not in _loaded_kernels:
+        warm_up(task.robot, task.scene.is_uncertain)
     try:
         with deadline.within(budget + GRACE):
             return _plan(task, budget, seed)
@@ -66,26 +66,26 @@ def _plan(task: Task, budget: float, seed: int) -> Plan:
     scene, bound = task.scene, None
     notes = [*task.robot.notes, *(task.reference.notes if task.reference else ())]
     notes += scale_notes(scene)
-    if scene.risk != DEFAULT_RISK and not scene.is_doubtful:
+    if scene.risk != DEFAULT_RISK and not scene.is_uncertain:
         notes.append("A risk is given, but no obstacle's pose is in doubt, so all are taken as exact.")
     with single_threaded():
-        samples = Samples.draw(scene, seed) if scene.is_doubtful else None
-        proximity = Proximity(task.robot, scene)
-        solver = LegSolver(proximity, seed, lambda: time.perf_counter() > began + budget)
-        course = Course(task, proximity, seed)
-        legs = tuple(solver.solve(stage) for stage in course.stages)
+        samples = Samples.draw(scene, seed) if scene.is_uncertain else None
+        checker = CollisionChecker(task.robot, scene)
+        solver = SegmentSolver(checker, seed, lambda: time.perf_counter() > began + budget)
+        sequence = SegmentSequence(task, checker, seed)
+        legs = tuple(solver.solve(stage) for stage in sequence.stages)
         if samples is not None:
-            hedger = Hedger(solver, course.stages, legs, samples)
-            legs, bound = hedger.hedge(lambda each: course.join(each).trajectory)
-        whole = course.join(legs)
+            planner = ChanceConstrainedPlanner(solver, sequence.stages, legs, samples)
+            legs, bound = planner.hedge(lambda each: sequence.join(each).trajectory)
+        whole = sequence.join(legs)
         is_leg = whole.trajectory is legs[0].trajectory
-        certificate = legs[0].certificate if is_leg else certify_with(proximity, whole.trajectory)
+        certificate = legs[0].certificate if is_leg else certify_with(checker, whole.trajectory)
     return Plan(
         whole.trajectory,
         certificate,
         scene,
         (*notes, *whole.notes),
-        course.prior_used,
+        sequence.prior_used,
         time.perf_counter() - began,
         whole.approach_seconds,
         whole.gripper,
@@ -102,12 +102,12 @@ def warm_up(robot: Robot, doubt: bool = True) -> None:
     scene = Scene([Sphere((0.0, 0.0, -100.0), 0.05)])
     robot.tool_jacobian(robot.tool_pose(home)[:, 0, :1] * rest)
     warp(home, home)
-    _ = robot.fingerprint, robot.hull_levers
+    _ = robot.fingerprint, robot.hull_motion_bounds
     try:
-        proximity = Proximity(robot, scene)
-        proximity.slack(home, 0.01)
+        checker = CollisionChecker(robot, scene)
+        checker.slack(home, 0.01)
         gaps_along(
-            proximity.layout,
+            checker.model,
             home,
             np.zeros(2, dtype=np.int64),
             np.zeros(2, dtype=np.int64),
@@ -117,9 +117,9 @@ def warm_up(robot: Robot, doubt: bool = True) -> None:
         certify(robot, still, scene)
         if doubt:
             vague = Scene([Sphere(robot.tool_pose(robot.home)[:3, 3].tolist(), 0.01, position_std=0.1)])
-            proximity, sample = Proximity(robot, vague), SceneSample(vague, TRAINING, 20, 0)
-            collisions(proximity, still, sample)
-            Hinge(proximity, np.tile(robot.home, (8, 1)), sample, 1.0).losses(np.tile(robot.home, 8))
+            checker, sample = CollisionChecker(robot, vague), SceneSample(vague, TRAINING, 20, 0)
+            collisions(checker, still, sample)
+            Hinge(checker, np.tile(robot.home, (8, 1)), sample, 1.0).losses(np.tile(robot.home, 8))
     except PlanningError:  # planning will say so
         return
     _loaded_kernels.update({False, doubt})

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
-from cml_robot.arrays import Array, finite_array, positive
-from cml_robot.demos.gripper import GripperEvent
 from cml_robot.errors import InputError
 from cml_robot.geometry.poses import unit_quaternion
-from cml_robot.geometry.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
 from cml_robot.geometry.shapes import Shape
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
+from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
 from cml_robot.skills.prior import Prior
-from cml_robot.skills.via_points import ViaPoint, check_order
+from cml_robot.trajopt.constraints.via_points import ViaPoint, check_order
+from cml_robot.util.arrays import Array, finite_array, positive
 
 
 @dataclass(frozen=True)

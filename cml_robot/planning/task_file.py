@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cml_robot.arrays import Array, finite_array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.options import ReadOptions
 from cml_robot.demos.reading import read_demonstrations
 from cml_robot.errors import InputError
-from cml_robot.fields import Fields, load_yaml, located, read_bytes
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import SCENE_KEYS, scene_from_dict, shape_from_dict
 from cml_robot.planning import Task, ToolGoal
 from cml_robot.robot.robot import Robot
-from cml_robot.skills.via_points import ViaPoint
+from cml_robot.scene.mappings import SCENE_KEYS, scene_from_dict, shape_from_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.trajopt.constraints.via_points import ViaPoint
+from cml_robot.util.arrays import Array, finite_array
+from cml_robot.util.fields import Fields, load_yaml, located, read_bytes
 
 if TYPE_CHECKING:
     from cml_robot.reference.reference import Reference

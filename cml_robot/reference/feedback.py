@@ -9,11 +9,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
-from cml_robot.demos.gripper import GripperEvent
 from cml_robot.demos.repeats import same_repeats
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import arc_length, interpolate
+from cml_robot.util.arrays import Array
 
 _MOVING = 0.4  # share of a take's top speed above which an end is not at rest
 # Shares of the motion's extent. Real takes of one motion differ by up to about a third of it.

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from cml_robot.arrays import Array
 from cml_robot.demos.alignment import align
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.repair import repaired, without_wraps
@@ -18,7 +17,8 @@ from cml_robot.motion.warping import interpolate
 from cml_robot.reference.feedback import common_events, review, review_repeats, take_name
 from cml_robot.reference.mixture import fit_mixture, regress
 from cml_robot.reference.reference import Reference, doubt
-from cml_robot.threads import single_threaded
+from cml_robot.util.arrays import Array
+from cml_robot.util.threads import single_threaded
 
 _FIDELITY = 0.003  # share of the motion's extent that regression may lose, as a root mean square
 _VELOCITY_SCALE = 1.6  # samples; makes velocities count little in assigning samples to components

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from cml_robot.arrays import Array
+from cml_robot.util.arrays import Array
 
 _EM_STEPS = 4  # with more, components settle on single takes and no longer tile the phase
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cml_robot import archive
-from cml_robot.arrays import Array, finite_array
-from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.errors import InputError
+from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.motion.warping import interpolate
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array, finite_array
 
 FORMAT_VERSION = 2  # version 1 has no gripper_positions
 _ARRAYS = ("times", "mean", "covariance", "takes")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.geometry.scene import Scene
+from cml_robot.collision.checker import FAR, clearances
 from cml_robot.report.deviation import joint_order
 from cml_robot.report.run import Run
-from cml_robot.safety.clearance import FAR, clearances
+from cml_robot.scene.scene import Scene
 
 _SAMPLES = 300
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cml_robot.collision.checker import clearances
 from cml_robot.report.motion import ShownMotion
 from cml_robot.report.run import Run
-from cml_robot.safety.clearance import clearances
 
 _RATE_SAMPLES = 2000
 _MOST_POINTS = 400

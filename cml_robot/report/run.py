@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cml_robot.errors import PlanningError
-    from cml_robot.execution.simulator import Execution
-    from cml_robot.geometry.scene import Scene
     from cml_robot.reference.reference import Reference
     from cml_robot.robot.robot import Robot
     from cml_robot.safety.plan import Plan
+    from cml_robot.scene.scene import Scene
+    from cml_robot.simulation.simulator import Execution
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,15 +8,15 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from cml_robot.geometry.doubt import displaced
+from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.report.deviation import joint_order
 from cml_robot.report.motion import ShownMotion
 from cml_robot.report.run import Run
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.scene_samples import TRAINING, SceneSample
+from cml_robot.scene.samples import TRAINING, SceneSample
+from cml_robot.scene.scene import Scene
 
 _POSES = 100
 _MOST_TAKES = 20
@@ -85,7 +85,7 @@ def _obstacle(shape: Shape) -> dict[str, Any]:
 def _doubtful_poses(scene: Scene, index: int) -> list:
     """Return some poses (N, 7) at which an obstacle may really be; none if its pose is exact."""
     shape = scene.obstacles[index]
-    if not shape.is_doubtful:
+    if not shape.is_uncertain:
         return []
     faces = len(shape.faces) if isinstance(shape, Mesh) else 1
     count = int(np.clip(_GHOST_FACES // faces, 2, _GHOSTS))

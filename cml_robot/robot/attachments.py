@@ -10,14 +10,14 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from cml_robot.arrays import Array, fingerprint
 from cml_robot.errors import InputError
-from cml_robot.fields import suggest
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.geometry.solids import mesh_parts
 from cml_robot.robot import cache
 from cml_robot.robot.profile import Attachment
 from cml_robot.robot.urdf import Description
+from cml_robot.util.arrays import Array, fingerprint
+from cml_robot.util.fields import suggest
 
 _MOST_PARTS = 16  # a mesh of more gets one hull, as each is checked against the whole arm
 _MASS = 0.01  # kg; PyBullet gives 1 kg to a link that states none
@@ -32,7 +32,7 @@ def attach(
     for index, attachment in enumerate(attachments):
         shape = replace(attachment.shape, name=attachment.shape.name or f"held_{index}")
         parent = tool if attachment.link is None else attachment.link
-        if shape.is_doubtful:
+        if shape.is_uncertain:
             raise InputError(
                 f"the pose of the attached shape '{shape.name}' cannot be in doubt; make it larger"
             )

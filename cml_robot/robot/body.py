@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from urdf_parser_py import urdf
 
-from cml_robot import archive
-from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
-from cml_robot.fields import located
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
 from cml_robot.geometry.meshes import enclosing_solid
 from cml_robot.geometry.plausibility import scale_note
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.solids import Solid, box_solid
 from cml_robot.robot import cache
-from cml_robot.robot.chain import ancestors, levers
+from cml_robot.robot.chain import ancestors, motion_bounds
 from cml_robot.robot.kinematics_kernels import PRISMATIC, REVOLUTE, Tree, link_poses
 from cml_robot.robot.urdf import Description, origin_pose
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array, finite_array, positive
+from cml_robot.util.fields import located
 
 SKIN = 0.001  # m; PyBullet pads hulls by as much, so it never measures less clearance than was proved
 TOLERANCE = 0.0003  # m by which a hull may grow in return for fewer vertices
@@ -95,7 +95,9 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hu
     # A curve strays from its chord by at most an eighth of its second derivative.
     step = np.abs(tree.gain[links]) * (upper - lower)[tree.driver[links]] / (steps - 1)
     turn, slide = (step[tree.kind[links] == kind].sum() for kind in (REVOLUTE, PRISMATIC))
-    reach = (levers(tree, hull.link, hull.solid.reach, lower, upper)[links] / np.abs(tree.gain[links])).max()
+    reach = (
+        motion_bounds(tree, hull.link, hull.solid.reach, lower, upper)[links] / np.abs(tree.gain[links])
+    ).max()
     solid = enclosing_solid(points, TOLERANCE)
     return replace(
         hull,

@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from cml_robot.assets import cache_home
+from cml_robot.util.assets import cache_home
 
 
 def read(name: str) -> bytes:

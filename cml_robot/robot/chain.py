@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.arrays import Array, finite_array
 from cml_robot.errors import InputError
-from cml_robot.fields import suggest
 from cml_robot.robot.kinematics_kernels import FIXED, PRISMATIC, REVOLUTE, Tree
 from cml_robot.robot.urdf import Description, origin_pose
+from cml_robot.util.arrays import Array, finite_array
+from cml_robot.util.fields import suggest
 
 
 def build_tree(description: Description, drivers: Sequence[str], held: Mapping[str, float]) -> Tree:
@@ -81,7 +81,7 @@ def ancestors(tree: Tree, link: int) -> Iterator[int]:
         link = int(tree.parent[link])
 
 
-def levers(tree: Tree, link: int, reach: float, lower: Array, upper: Array) -> Array:
+def motion_bounds(tree: Tree, link: int, reach: float, lower: Array, upper: Array) -> Array:
     """(L,): how far, in m, a point within ``reach`` of a link's origin moves per unit of each link's driver.
 
     It holds in every configuration between ``lower`` and ``upper`` (D,): a point is never farther from a

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array
 
 TOLERANCE = 1e-6  # m, and rad times _RADIUS
 _RADIUS = 0.3  # m of position error that weigh as much as a radian

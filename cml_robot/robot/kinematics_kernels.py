@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.compiled import borrowing, compiled
 from cml_robot.geometry.distance_kernels import Vector, add, column, cross, dot, rotate, row
+from cml_robot.util.arrays import Array
+from cml_robot.util.compiled import borrowing, compiled
 
 FIXED, REVOLUTE, PRISMATIC = 0, 1, 2
 

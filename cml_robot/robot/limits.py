@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.arrays import Array, finite_array, positive
 from cml_robot.errors import InputError
-from cml_robot.fields import Fields, suggest
 from cml_robot.robot.chain import follow_mimic
 from cml_robot.robot.urdf import Description
+from cml_robot.util.arrays import Array, finite_array, positive
+from cml_robot.util.fields import Fields, suggest
 
 RATES = ("velocity", "acceleration", "jerk")
 # Below what the common collaborative arms allow. In rad and s; a prismatic joint gets a fifth, in m.

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from cml_robot.arrays import finite_array
-from cml_robot.assets import asset_path
 from cml_robot.errors import InputError
-from cml_robot.fields import Fields, load_yaml, read_bytes, suggest
-from cml_robot.geometry.scene_format import split_shape
 from cml_robot.geometry.shapes import Shape
+from cml_robot.scene.mappings import split_shape
+from cml_robot.util.arrays import finite_array
+from cml_robot.util.assets import asset_path
+from cml_robot.util.fields import Fields, load_yaml, read_bytes, suggest
 
 FORMAT_VERSION = 1
 _KEYS = ("version", "name", "urdf", "srdf", "packages", "tool", "home", "joint_limits", "held_joints")

@@ -9,21 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
-from cml_robot.arrays import Array, fingerprint, finite_array
 from cml_robot.errors import InputError
-from cml_robot.fields import located, suggest
 from cml_robot.geometry.shapes import Shape
 from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
 from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, swept
-from cml_robot.robot.chain import ancestors, build_tree, drivers_of, levers
+from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.profile import Attachment, Profile, load_profile
 from cml_robot.robot.self_collision import checked_pairs, first_clear, rigid_groups
 from cml_robot.robot.tool_guess import guess_tool
 from cml_robot.robot.urdf import Description, read_urdf
+from cml_robot.util.arrays import Array, fingerprint, finite_array
+from cml_robot.util.fields import located, suggest
 
 
 class Robot:
@@ -146,10 +146,10 @@ class Robot:
         return pack_solids([hull.solid for hull in self.hulls])
 
     @cached_property
-    def hull_levers(self) -> Array:
+    def hull_motion_bounds(self) -> Array:
         """(H, L): how far a hull can move, in m per unit of the joint that drives each link."""
         lower, upper = self.limits.lower, self.limits.upper
-        rows = [levers(self.tree, hull.link, hull.solid.reach, lower, upper) for hull in self.hulls]
+        rows = [motion_bounds(self.tree, hull.link, hull.solid.reach, lower, upper) for hull in self.hulls]
         return np.array(rows).reshape(len(self.hulls), len(self.link_names))
 
     def _rows(self, positions: Array | Sequence[float]) -> Array:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.geometry.distance_kernels import distances_to_points, separation
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.solids import pack_solids
@@ -16,6 +15,7 @@ from cml_robot.robot.chain import ancestors, build_tree
 from cml_robot.robot.kinematics_kernels import FIXED, Tree, link_poses
 from cml_robot.robot.limits import hard_stops
 from cml_robot.robot.urdf import Description
+from cml_robot.util.arrays import Array
 
 _SAMPLES = 2000
 _FEW_SAMPLES = 40  # enough for a note

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 from cml_robot.robot.chain import drivers_of, joints_above
 from cml_robot.robot.urdf import Description, origin_pose
+from cml_robot.util.arrays import Array
 
 _PREFERRED_NAMES = ("tcp", "grasptarget", "tool0", "eef", "ee_link", "link_ee", "tool", "flange")
 _TOOL = re.compile(r"\b(tcp|grasp ?target|tool|tooltip|eef|ee|end ?effector|flange|gripper frame)\b")

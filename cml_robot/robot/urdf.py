@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 from urdf_parser_py import urdf
 from urdf_parser_py.xml_reflection import core
 
-from cml_robot.arrays import Array, finite_array
 from cml_robot.errors import InputError
 from cml_robot.robot.profile import Profile
 from cml_robot.robot.urdf_notes import urdf_notes
 from cml_robot.robot.urdf_schema import check_schema
 from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
+from cml_robot.util.arrays import Array, finite_array
 
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
 

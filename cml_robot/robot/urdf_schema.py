@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from cml_robot.errors import InputError
-from cml_robot.fields import located
+from cml_robot.util.fields import located
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from cml_robot.arrays import Array
 from cml_robot.errors import CmlError, InputError, PlanningError
-from cml_robot.fields import located
 from cml_robot.planning import Task, ToolGoal, plan, warm_up
 from cml_robot.planning.planner import DEFAULT_BUDGET
 from cml_robot.reference.reference import Reference
@@ -27,6 +25,8 @@ from cml_robot.ros.task_delivery import learner_topic
 from cml_robot.safety.plan import Plan
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
+from cml_robot.util.arrays import Array
+from cml_robot.util.fields import located
 
 
 class Adaptation(CmlNode):

@@ -14,11 +14,8 @@ from rclpy.parameter import Parameter
 from std_msgs.msg import String, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
 from cml_robot.errors import CmlError, ExecutionError, PlanningError
-from cml_robot.execution.simulator import Execution
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import scene_to_dict
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import formats, names
@@ -28,6 +25,9 @@ from cml_robot.ros.messages import demonstration_to_message
 from cml_robot.ros.node import CmlNode, NotReady, latched
 from cml_robot.ros.shared_value import Followed
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.simulation.simulator import Execution
 
 _NODES = {"cml_fitter", "cml_learner", "cml_adaptation", "cml_executor", "cml_simulator"}
 _TAKES = 4  # of each letter: the first to plan from, and all of them to learn from

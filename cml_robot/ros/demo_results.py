@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
-from cml_robot.execution.simulator import Execution
-from cml_robot.geometry.scene import Scene
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound
 from cml_robot.report.html import write_report
 from cml_robot.report.run import Run
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
+from cml_robot.simulation.simulator import Execution
+from cml_robot.util.arrays import Array
 
 
 @dataclass(eq=False)

@@ -12,8 +12,6 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
-from cml_robot.arrays import positive
-from cml_robot.assets import data_home
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
@@ -26,6 +24,8 @@ from cml_robot.ros.scene_keeper import SCENE_TIMEOUT, SceneKeeper
 from cml_robot.ros.shared_value import Followed
 from cml_robot.ros.supervisor import Supervisor
 from cml_robot.safety.plan import Plan
+from cml_robot.util.arrays import positive
+from cml_robot.util.assets import data_home
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "speed": checked_speed,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from cml_robot import archive
-from cml_robot.execution.simulator import Execution
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import scene_from_dict, scene_to_dict
+from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.simulation.simulator import Execution
+from cml_robot.util import archive
 
 _VERSION = 1
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import Any
 
 from cml_robot.errors import InputError
-from cml_robot.execution.frames import Frames
-from cml_robot.fields import Fields, load_yaml, located
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.node import CmlNode, latched
+from cml_robot.scene.frames import Frames
+from cml_robot.util.fields import Fields, load_yaml, located
 
 try:
     from tf2_msgs.msg import TFMessage

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cml_robot.assets import asset_path
 from cml_robot.errors import CmlError, InputError
 from cml_robot.ros import names
 from cml_robot.ros.settings import Settings
+from cml_robot.util.assets import asset_path
 
 LAUNCHER_VARIABLE = "CML_ROBOT_LAUNCHER"  # the id of the process whose end also ends the nodes
 DEMO_SKILL = "letter_a"

@@ -10,12 +10,12 @@ from builtin_interfaces.msg import Duration
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from cml_robot.arrays import Array, finite_array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.joint_stream import JointStream
 from cml_robot.errors import InputError
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array, finite_array
 
 
 def seconds(stamp: Any) -> float:

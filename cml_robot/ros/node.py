@@ -34,13 +34,13 @@ from rclpy.task import Future
 from std_msgs.msg import Header, String
 from std_srvs.srv import Trigger
 
-from cml_robot.assets import data_home
 from cml_robot.cli.progress import announcing_compilation
 from cml_robot.errors import CmlError, InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import names, robot_description
 from cml_robot.ros.arrivals import HEARTBEAT, Arrivals
 from cml_robot.ros.graph import LAUNCHER_VARIABLE
+from cml_robot.util.assets import data_home
 
 T = TypeVar("T")
 Receiver = Callable[[Any, Mapping[str, Any]], None]  # takes a message and its info

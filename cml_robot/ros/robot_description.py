@@ -12,8 +12,8 @@ import yaml
 from filelock import FileLock
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.fields import read_yaml
 from cml_robot.store.durable import make_folder, staged, write_file
+from cml_robot.util.fields import read_yaml
 
 if TYPE_CHECKING:
     from cml_robot.robot.robot import Robot

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
-from cml_robot.execution.frames import Frames
-from cml_robot.fields import load_yaml, located
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import scene_from_dict
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
 from cml_robot.ros import names
 from cml_robot.ros.messages import position_and_orientation
+from cml_robot.scene.frames import Frames
+from cml_robot.scene.mappings import scene_from_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.util.fields import load_yaml, located
 
 _NAMED_PROBLEMS = 5
 

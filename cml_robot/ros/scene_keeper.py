@@ -189,8 +189,8 @@ class SceneKeeper:
         return Verdict(problem=f"the scene is not understood; send all of it again: {cause}")
 
     def _judge(self, verdict: Verdict, run: Run | None, since: float) -> None:
-        if run is not None and verdict.proximity is not None:
-            run.enter_scene(verdict.proximity)
+        if run is not None and verdict.checker is not None:
+            run.enter_scene(verdict.checker)
         if self._was_late:
             self.finding = self.finding or verdict.problem or verdict.objection
         if verdict.problem and self._moving() is not None:

@@ -10,18 +10,18 @@ from rclpy.serialization import deserialize_message
 from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import CmlError
-from cml_robot.execution.frames import Frames
 from cml_robot.execution.outlines import ProximityOutline, SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import warm_up
 from cml_robot.execution.scene_backlog import Batch, Loss
-from cml_robot.geometry.scene import Scene
 from cml_robot.robot.robot import Robot
 from cml_robot.ros import formats
 from cml_robot.ros.frames import TFMessage, add_transforms
 from cml_robot.ros.scene_input import SceneInput
-from cml_robot.safety.clearance import Proximity
+from cml_robot.scene.frames import Frames
+from cml_robot.scene.scene import Scene
 
 _LONGEST_REASON = 2000  # characters
 
@@ -42,7 +42,7 @@ class Verdict:
     Attributes:
         problem: Why the scene is not understood; empty if it is.
         scene: The scene, if it is new.
-        proximity: The running plan's robot in the new scene.
+        checker: The running plan's robot in the new scene.
         objection: Why the rest of the path is not proved clear in it; empty if it is.
         frames: The frames, if they are new.
         refused_frames: The reason for each.
@@ -50,7 +50,7 @@ class Verdict:
 
     problem: str = ""
     scene: SceneOutline | None = None
-    proximity: ProximityOutline | None = None
+    checker: ProximityOutline | None = None
     objection: str = ""
     frames: Frames | None = None
     refused_frames: dict[str, str] = field(default_factory=dict)
@@ -108,9 +108,9 @@ class SceneReader:
     def _prove(self, scene: Scene, reached: float, verdict: Verdict) -> None:
         try:
             assert self._proof is not None
-            proximity = Proximity(self._proof.robot, scene)
-            verdict.proximity = ProximityOutline(proximity)
-            self._proof.check(proximity, reached)
+            checker = CollisionChecker(self._proof.robot, scene)
+            verdict.checker = ProximityOutline(checker)
+            self._proof.check(checker, reached)
         except Exception as error:
             verdict.objection = _explain(error)
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from cml_robot.assets import asset_path
 from cml_robot.errors import InputError
 from cml_robot.ros import names
+from cml_robot.util.assets import asset_path
 
 FORMAT_VERSION = 1
 NODES = ("executor", "adaptation", "fitter", "learner", "viewer")  # in the order of stopping
@@ -67,7 +67,7 @@ def read_settings(file: str | None = None, overrides: Mapping[str, Any] | None =
 
 
 def _read_file(name: str) -> dict[str, Any]:
-    from cml_robot.fields import Fields, located, read_yaml, suggest
+    from cml_robot.util.fields import Fields, located, read_yaml, suggest
 
     examples = {path.stem: path for path in sorted(asset_path("sim/drivers").glob("*.yaml"))}
     path = examples.get(name, Path(name).expanduser())
@@ -125,7 +125,7 @@ def _number(key: str, value: Any, most: float) -> float:
 
 
 def _nodes(value: Any) -> tuple[str, ...]:
-    from cml_robot.fields import suggest
+    from cml_robot.util.fields import suggest
 
     chosen = value if isinstance(value, (list, tuple)) else str(value).replace(",", " ").split()
     for name in chosen:

@@ -13,20 +13,20 @@ from rclpy.duration import Duration
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
-from cml_robot.execution import tolerances
-from cml_robot.execution.controller import Controller, Waypoint
 from cml_robot.ros.messages import seconds
 from cml_robot.ros.node import CmlNode
+from cml_robot.simulation import goal_tolerances
+from cml_robot.simulation.trajectory_controller import Controller, Waypoint
+from cml_robot.util.arrays import Array
 
 RECEIVED = "cml/simulator/received"  # each trajectory that arrives: no subscriber can overhear a goal
 
 _OUTCOMES = {
-    tolerances.SUCCESSFUL: "the goal was reached",
-    tolerances.INVALID_GOAL: "a new goal took its place",
-    tolerances.PATH_TOLERANCE_VIOLATED: "the arm left the path tolerance",
-    tolerances.GOAL_TOLERANCE_VIOLATED: "the arm was not within the goal tolerance in time",
+    goal_tolerances.SUCCESSFUL: "the goal was reached",
+    goal_tolerances.INVALID_GOAL: "a new goal took its place",
+    goal_tolerances.PATH_TOLERANCE_VIOLATED: "the arm left the path tolerance",
+    goal_tolerances.GOAL_TOLERANCE_VIOLATED: "the arm was not within the goal tolerance in time",
 }
 
 
@@ -124,7 +124,7 @@ class SimulatedController:
         self._node, self._names, self._measure, self._catch_up = node, joint_names, measure, catch_up
         self._controller = Controller(joint_names, measure()[0])
         self._time = self._real_time = self._real_start = 0.0  # s
-        self._tolerances = tolerances.Tolerances(joint_names, {}, {}, 0.0)
+        self._tolerances = goal_tolerances.Tolerances(joint_names, {}, {}, 0.0)
         self._first_sample = False
         self._messages = control_msgs("msg")
         self._goal: OneGoal | None = None
@@ -195,7 +195,7 @@ class SimulatedController:
         self._controller.validate(request.trajectory.joint_names, *waypoints(self._node, request.trajectory))
 
     def _begin_goal(self, request: Any) -> None:
-        self._end(tolerances.INVALID_GOAL)
+        self._end(goal_tolerances.INVALID_GOAL)
         try:
             self._follow(request.trajectory)
         except InputError:  # its end passed between the check and now
@@ -204,7 +204,7 @@ class SimulatedController:
             {entry.name: (entry.position, entry.velocity) for entry in entries}
             for entries in (request.path_tolerance, request.goal_tolerance)
         )
-        self._tolerances = tolerances.Tolerances(
+        self._tolerances = goal_tolerances.Tolerances(
             self._names, path, goal, seconds(request.goal_time_tolerance)
         )
 
@@ -214,12 +214,12 @@ class SimulatedController:
         self._first_sample = False
         if code is not None:
             self._end(code)
-            if code != tolerances.SUCCESSFUL:
+            if code != goal_tolerances.SUCCESSFUL:
                 self._hold()
 
     def _end(self, code: int) -> None:
         assert self._goal is not None
-        status = "succeed" if code == tolerances.SUCCESSFUL else "abort"
+        status = "succeed" if code == goal_tolerances.SUCCESSFUL else "abort"
         self._goal.end(status, error_code=code, error_string=_OUTCOMES[code])
 
     def _cancel(self) -> None:

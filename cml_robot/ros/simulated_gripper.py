@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from trajectory_msgs.msg import JointTrajectory
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
-from cml_robot.execution.controller import Controller, Waypoint
-from cml_robot.execution.simulator import Simulator
 from cml_robot.ros.node import CmlNode
 from cml_robot.ros.simulated_controller import OneGoal, control_msgs, waypoints
+from cml_robot.simulation.simulator import Simulator
+from cml_robot.simulation.trajectory_controller import Controller, Waypoint
+from cml_robot.util.arrays import Array
 
 _STROKE = 0.4  # s that a goal takes over the whole travel
 _REACHED = 0.02  # share of the travel

@@ -11,14 +11,14 @@ from rcl_interfaces.msg import SetParametersResult
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64, UInt8MultiArray
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
-from cml_robot.execution.simulator import Execution, Measurement, Simulator
 from cml_robot.ros import formats, names
 from cml_robot.ros.node import CmlNode, latched
 from cml_robot.ros.shared_value import Payload
 from cml_robot.ros.simulated_controller import SimulatedController
 from cml_robot.ros.simulated_gripper import SimulatedGripper
+from cml_robot.simulation.simulator import Execution, Measurement, Simulator
+from cml_robot.util.arrays import Array
 
 _LONGEST_CATCH_UP = 0.5  # s; beyond this a starved process lets its time slip
 _SETTLING = 0.05  # s of measuring after a motion's end

@@ -10,7 +10,6 @@ from geometry_msgs.msg import Point, Quaternion, Vector3
 from std_msgs.msg import ColorRGBA, UInt8MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
-from cml_robot.arrays import Array
 from cml_robot.errors import CmlError
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
@@ -19,6 +18,7 @@ from cml_robot.robot.robot import Robot
 from cml_robot.ros import formats, names
 from cml_robot.ros.node import CmlNode, latched
 from cml_robot.safety.plan import Plan
+from cml_robot.util.arrays import Array
 
 _COLOURS = {
     "demonstrations": (0.6, 0.6, 0.6, 1.0),

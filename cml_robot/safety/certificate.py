@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot import deadline
-from cml_robot.arrays import Array
+from cml_robot.collision.checker import FAR, CollisionChecker
+from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import InputError, PlanningError
-from cml_robot.geometry.scene import Scene
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.limits import RATES
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.clearance import FAR, Proximity
-from cml_robot.safety.contact_kernels import OBSTACLES
 from cml_robot.safety.sweep_kernels import PROVED, UNDECIDED, sweep
+from cml_robot.scene.scene import Scene
+from cml_robot.util import deadline
+from cml_robot.util.arrays import Array
 
 _ROUNDING = 1e-7  # rad or m by which a bound may pass a position limit
 
@@ -47,44 +47,44 @@ def certify(robot: Robot, trajectory: Trajectory, scene: Scene) -> Certificate:
     Raises:
         PlanningError: If that is false or cannot be decided. It names the link, the obstacle and the time.
     """
-    return certify_with(Proximity(robot, scene), trajectory)
+    return certify_with(CollisionChecker(robot, scene), trajectory)
 
 
-def certify_with(proximity: Proximity, trajectory: Trajectory) -> Certificate:
+def certify_with(checker: CollisionChecker, trajectory: Trajectory) -> Certificate:
     """``certify``, for a robot and scene that are already laid out."""
-    robot, times = proximity.robot, trajectory.times
+    robot, times = checker.robot, trajectory.times
     if tuple(trajectory.joint_names) != robot.joint_names:
         raise InputError(
             f"the trajectory moves {list(trajectory.joint_names)}, not {list(robot.joint_names)}"
         )
     _check_limits(robot, trajectory)
-    proximity.require_clear(trajectory.positions[0], "at the start", float(times[0]))
+    checker.require_clear(trajectory.positions[0], "at the start", float(times[0]))
 
     # The knots show roughly where it is tightest, which spares the sweep from bounding the rest finely.
-    cap = max(FAR, 2 * proximity.required[OBSTACLES])
+    cap = max(FAR, 2 * checker.required[OBSTACLES])
     stride = max(1, len(times) // 32)
-    distances, culprits = proximity.nearest(trajectory.positions[::stride], np.array([cap, -np.inf, -np.inf]))
+    distances, culprits = checker.nearest(trajectory.positions[::stride], np.array([cap, -np.inf, -np.inf]))
     knot = int(distances[:, OBSTACLES].argmin())
     status, distance, time, check, other = sweep(
-        proximity.layout,
+        checker.model,
         times,
         trajectory.coefficients,
         joint_travel(trajectory),
-        proximity.levers,
-        proximity.required,
-        max(distances[knot, OBSTACLES], proximity.required[OBSTACLES]),
+        checker.motion_bounds,
+        checker.required,
+        max(distances[knot, OBSTACLES], checker.required[OBSTACLES]),
         deadline.flag(),
     )
     deadline.check()
     if status != PROVED:
         when = f"at {time:.2f} s" + (", too near the limit to decide" if status == UNDECIDED else "")
-        raise proximity.fault(check, other, distance, when, time)
+        raise checker.fault(check, other, distance, when, time)
     if check < 0:
         time, (check, other) = float(times[knot * stride]), culprits[knot, OBSTACLES]
-    prints = robot.fingerprint, proximity.scene.fingerprint, trajectory.fingerprint
+    prints = robot.fingerprint, checker.scene.fingerprint, trajectory.fingerprint
     if check < 0:
-        return Certificate(distance if proximity.scene.obstacles else cap, None, None, None, *prints)
-    return Certificate(distance, *proximity.names(check, other), time, *prints)
+        return Certificate(distance if checker.scene.obstacles else cap, None, None, None, *prints)
+    return Certificate(distance, *checker.names(check, other), time, *prints)
 
 
 def joint_travel(trajectory: Trajectory) -> Array:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from cml_robot import archive
-from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.errors import InputError
-from cml_robot.geometry.scene import Scene
-from cml_robot.geometry.scene_format import scene_from_dict, scene_to_dict
+from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import Certificate
 from cml_robot.safety.risk import RiskBound
+from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
+from cml_robot.scene.scene import Scene
+from cml_robot.util import archive
 
 FORMAT_VERSION = 1
 _ARRAYS = ("nanoseconds", "positions", "velocities", "accelerations")
@@ -49,7 +49,7 @@ class Plan:
             self.scene.fingerprint,
         ):
             raise InputError("the certificate was made for another trajectory or scene")
-        if self.scene.is_doubtful and not (self.risk is not None and self.risk.bound <= self.scene.risk):
+        if self.scene.is_uncertain and not (self.risk is not None and self.risk.bound <= self.scene.risk):
             raise InputError(
                 "obstacles' poses are in doubt, and the plan has no bound within the scene's risk"
             )

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 CONFIDENCE = 0.95
 # The chance that each try's bound is wrong. They sum to 1 - CONFIDENCE, so it holds whichever try passes.
-DOUBTS = tuple((1 - CONFIDENCE) * share for share in (0.5, 0.25, 0.25))
+SIGNIFICANCES = tuple((1 - CONFIDENCE) * share for share in (0.5, 0.25, 0.25))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.compiled import borrowing, compiled
+from cml_robot.collision.contact_kernels import CollisionModel, distance_between, placed
 from cml_robot.geometry.distance_kernels import Vector, dot, row
 from cml_robot.robot.kinematics_kernels import add_gradient, place_links
-from cml_robot.safety.contact_kernels import Layout, distance_between, placed
 from cml_robot.safety.sweep_kernels import DEPTH, state_between
+from cml_robot.util.arrays import Array
+from cml_robot.util.compiled import borrowing, compiled
 
 TOUCHING = 1e-4  # m; anything nearer counts as a collision
 
@@ -22,7 +22,7 @@ class Path(NamedTuple):
     times: Array
     coefficients: Array
     travel: Array
-    levers: Array
+    motion_bounds: Array
     edges: Array
 
 
@@ -30,7 +30,7 @@ class Pairs(NamedTuple):
     """K times that a hull is near a solid of one obstacle, the nearest first."""
 
     sample: Array  # (K,), index of the joint positions, or of the interval
-    check: Array  # (K,), row of Layout.checks
+    check: Array  # (K,), row of CollisionModel.checks
     solid: Array  # (K,)
     normal: Array  # (K, 3)
     gap: Array  # (K,), m by which the hull is beyond the solid along the normal
@@ -53,7 +53,7 @@ def _least_gap(pairs: Pairs, pair: int, moved: Displacements, scene: int) -> flo
 
 @borrowing
 def _pair_distance(
-    layout: Layout,
+    model: CollisionModel,
     links: Array,
     pairs: Pairs,
     pair: int,
@@ -62,29 +62,29 @@ def _pair_distance(
     deep: bool,
     simplex: Array,
 ) -> tuple[float, Vector, Vector]:
-    hull = layout.checks[pairs.check[pair], 1]
-    arm = placed(layout.hulls, hull, links[layout.hull_link[hull]])
-    obstacle = placed(layout.solids, pairs.solid[pair], pose)
+    hull = model.checks[pairs.check[pair], 1]
+    arm = placed(model.hulls, hull, links[model.hull_link[hull]])
+    obstacle = placed(model.solids, pairs.solid[pair], pose)
     return distance_between(arm, obstacle, row(pairs.normal, pair), within, deep, simplex)
 
 
 @compiled
-def _meets(layout: Layout, path: Path, pairs: Pairs, pair: int, pose: Array) -> bool:
+def _meets(model: CollisionModel, path: Path, pairs: Pairs, pair: int, pose: Array) -> bool:
     """Whether a pair cannot be proved apart over its interval, by bisection as in ``sweep``."""
     joints = path.coefficients.shape[2]
-    links, simplex = np.empty((len(layout.tree.parent), 4, 4)), np.zeros((4, 7))
+    links, simplex = np.empty((len(model.tree.parent), 4, 4)), np.zeros((4, 7))
     q, reach, intervals = np.empty(joints), np.empty(joints), np.empty((DEPTH + 1, 2))
     intervals[0, 0], intervals[0, 1] = path.edges[pairs.sample[pair]], path.edges[pairs.sample[pair] + 1]
     top = 0
     while top >= 0:
         begin, end = intervals[top, 0], intervals[top, 1]
         state_between(path.times, path.coefficients, path.travel, begin, end, q, reach)
-        place_links(layout.tree, q, links)
+        place_links(model.tree, q, links)
         motion = 1e-9
         for j in range(joints):
-            motion += path.levers[pairs.check[pair], j] * reach[j]
+            motion += path.motion_bounds[pairs.check[pair], j] * reach[j]
         within = max(motion, TOUCHING)
-        distance, _, _ = _pair_distance(layout, links, pairs, pair, pose, within, False, simplex)
+        distance, _, _ = _pair_distance(model, links, pairs, pair, pose, within, False, simplex)
         if distance > within:
             top -= 1
         elif not distance > TOUCHING or top == DEPTH:
@@ -98,7 +98,7 @@ def _meets(layout: Layout, path: Path, pairs: Pairs, pair: int, pose: Array) -> 
 
 @compiled
 def first_collisions(
-    layout: Layout, path: Path, pairs: Pairs, moved: Displacements, too_late: Array
+    model: CollisionModel, path: Path, pairs: Pairs, moved: Displacements, too_late: Array
 ) -> Array:
     """For each scene (N,), a pair that collides at some time, or -1 if all are proved apart throughout.
 
@@ -117,7 +117,7 @@ def first_collisions(
             pair = (likeliest + turn) % count
             if _least_gap(pairs, pair, moved, scene) > TOUCHING:
                 continue
-            if too_late[0] or _meets(layout, path, pairs, pair, moved.poses[scene]):
+            if too_late[0] or _meets(model, path, pairs, pair, moved.poses[scene]):
                 hits[scene] = pair
                 break
     return hits
@@ -125,7 +125,7 @@ def first_collisions(
 
 @compiled
 def nearest_pairs(
-    layout: Layout,
+    model: CollisionModel,
     links: Array,
     pairs: Pairs,
     moved: Displacements,
@@ -138,7 +138,7 @@ def nearest_pairs(
     Returns:
         The pairs (N, most), or -1; their distances (N, most); and d distance / dq, (N, most, D).
     """
-    size, joints = len(moved.poses), layout.tree.driver.max() + 1
+    size, joints = len(moved.poses), model.tree.driver.max() + 1
     chosen, distances = np.full((size, most), -1), np.full((size, most), within)
     gradients, spots, simplex = np.zeros((size, most, joints)), np.empty((2 * most, 3)), np.zeros((4, 7))
     for scene in range(size):
@@ -150,7 +150,7 @@ def nearest_pairs(
             if _least_gap(pairs, pair, moved, scene) >= limit:
                 continue
             poses, pose = links[pairs.sample[pair]], moved.poses[scene]
-            distance, normal, point = _pair_distance(layout, poses, pairs, pair, pose, limit, True, simplex)
+            distance, normal, point = _pair_distance(model, poses, pairs, pair, pose, limit, True, simplex)
             if distance < limit:
                 chosen[scene, farthest], distances[scene, farthest] = pair, distance
                 for k in range(3):
@@ -159,7 +159,7 @@ def nearest_pairs(
         for slot in range(most):
             pair = chosen[scene, slot]
             if pair >= 0:
-                link, point = layout.hull_link[layout.checks[pairs.check[pair], 1]], row(spots, slot)
+                link, point = model.hull_link[model.checks[pairs.check[pair], 1]], row(spots, slot)
                 poses = links[pairs.sample[pair]]
-                add_gradient(layout.tree, poses, link, point, row(spots, most + slot), gradients[scene, slot])
+                add_gradient(model.tree, poses, link, point, row(spots, most + slot), gradients[scene, slot])
     return chosen, distances, gradients

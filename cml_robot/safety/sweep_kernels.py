@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.arrays import Array
-from cml_robot.compiled import compiled
+from cml_robot.collision.contact_kernels import FOUND, OBSTACLES, CollisionModel, scan
 from cml_robot.robot.kinematics_kernels import place_links
-from cml_robot.safety.contact_kernels import FOUND, OBSTACLES, Layout, scan
+from cml_robot.util.arrays import Array
+from cml_robot.util.compiled import compiled
 
 PROVED, VIOLATED, UNDECIDED = 0, 1, 2
 RESOLUTION = 1e-5  # m; a distance this close to the required one is given up as undecided
@@ -48,11 +48,11 @@ def state_between(
 
 @compiled
 def sweep(
-    layout: Layout,
+    model: CollisionModel,
     times: Array,
     coefficients: Array,
     travel: Array,
-    levers: Array,
+    motion_bounds: Array,
     required: Array,
     seen: float,
     too_late: Array,
@@ -63,7 +63,7 @@ def sweep(
         times: Knots, (K,), s.
         coefficients: (K - 1, 6, D), as ``Trajectory.coefficients``.
         travel: (K, D), the integral of a speed bound that is constant on each piece.
-        levers: (C, D), m of relative motion per unit of joint travel, for each check.
+        motion_bounds: (C, D), m of relative motion per unit of joint travel, for each check.
         required: (3,), the distance that each kind of check must exceed, m.
         seen: An obstacle distance known to occur, or a cap. The bound is tightened to near the least.
         too_late: (1,); once it is true, the proof is given up as undecided.
@@ -73,25 +73,25 @@ def sweep(
         other solid of the tightest or the faulty spot (check -1 if nothing was closer than ``seen``).
     """
     joints = coefficients.shape[2]
-    poses, found, simplex = np.empty((len(layout.tree.parent), 4, 4)), np.empty((1, FOUND)), np.zeros((4, 7))
+    poses, found, simplex = np.empty((len(model.tree.parent), 4, 4)), np.empty((1, FOUND)), np.zeros((4, 7))
     q, reach = np.empty(joints), np.empty(joints)
-    intervals, unproved = np.empty((DEPTH + 1, 2)), np.ones((DEPTH + 1, len(layout.checks)), np.bool_)
+    intervals, unproved = np.empty((DEPTH + 1, 2)), np.ones((DEPTH + 1, len(model.checks)), np.bool_)
     intervals[0, 0], intervals[0, 1] = times[0], times[-1]
     top, proved, spot = 0, seen, (0.0, -1, -1)
     while top >= 0:
         begin, end = intervals[top, 0], intervals[top, 1]
         middle = (begin + end) / 2
         state_between(times, coefficients, travel, begin, end, q, reach)
-        place_links(layout.tree, q, poses)
+        place_links(model.tree, q, poses)
         split = False
-        for check in range(len(layout.checks)):
+        for check in range(len(model.checks)):
             if not unproved[top, check]:
                 continue
-            kind, motion = layout.checks[check, 0], 1e-9  # covers rounding
+            kind, motion = model.checks[check, 0], 1e-9  # covers rounding
             for j in range(joints):
-                motion += levers[check, j] * reach[j]
+                motion += motion_bounds[check, j] * reach[j]
             goal = max(required[kind], 0.98 * seen - 5e-4) if kind == OBSTACLES else required[kind]
-            is_near = scan(layout, check, poses, goal + motion, 1, found, simplex, too_late)
+            is_near = scan(model, check, poses, goal + motion, 1, found, simplex, too_late)
             if too_late[0]:
                 return UNDECIDED, 0.0, middle, check, 0
             if is_near:
@@ -109,7 +109,7 @@ def sweep(
                 proved = min(proved, goal)
         if split:  # the earlier half goes on top
             intervals[top, 0], intervals[top + 1, 0], intervals[top + 1, 1] = middle, begin, middle
-            for check in range(len(layout.checks)):
+            for check in range(len(model.checks)):
                 unproved[top + 1, check] = unproved[top, check]
             top += 1
         else:

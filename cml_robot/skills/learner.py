@@ -9,17 +9,17 @@ from typing import cast
 import numpy as np
 
 from cml_robot.errors import InputError
-from cml_robot.geometry.scene import Scene
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.meta.online import OnlineLearner, Settings, held_out_loss
 from cml_robot.reference.feedback import common_events
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
+from cml_robot.scene.scene import Scene
 from cml_robot.skills.network import Network
-from cml_robot.skills.objective import control_count
 from cml_robot.skills.past_task import PastTask
 from cml_robot.skills.prior import Prior
-from cml_robot.threads import single_threaded
+from cml_robot.trajopt.objective import control_count
+from cml_robot.util.threads import single_threaded
 
 DEFAULT_STEPS = 40
 _SETTINGS = Settings(weight_rate=1e-4, scalar_rate=0.08)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.motion.spline import REST, control_phases
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True)

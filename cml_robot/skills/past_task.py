@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.arrays import Array, fingerprint
-from cml_robot.demos.gripper import GripperEvent
-from cml_robot.geometry.scene import Scene
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.meta.adaptation import Problem
 from cml_robot.motion import spline
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.reference.reference import Reference, doubt
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.clearance import Proximity
-from cml_robot.skills.constraints import MARGIN, TOLERANCES, Clearance
-from cml_robot.skills.costs import control_bounds, fit_control, following_cost
-from cml_robot.skills.objective import cost_phases
+from cml_robot.scene.scene import Scene
 from cml_robot.skills.prior import PACE_SAMPLES
+from cml_robot.trajopt.constraints.clearance import MARGIN, TOLERANCES, Clearance
+from cml_robot.trajopt.costs import control_bounds, fit_control, following_cost
+from cml_robot.trajopt.objective import cost_phases
+from cml_robot.util.arrays import Array, fingerprint
 
 _MOST_TAKES = 8
 _FEW_POINTS = 4
@@ -43,7 +43,9 @@ class PastTask:
         self._robot, self._count, self._takes = robot, takes.shape[1], takes[:_MOST_TAKES].copy()
         self.key, self.pace, self.solution = key, pace, takes.mean(axis=0).ravel()
         self.gripper = gripper
-        self._proximity = Proximity(robot, scene) if scene and (scene.obstacles or scene.regions) else None
+        self._checker = (
+            CollisionChecker(robot, scene) if scene and (scene.obstacles or scene.regions) else None
+        )
 
     @classmethod
     def from_reference(cls, robot: Robot, reference: Reference, scene: Scene | None, count: int) -> PastTask:
@@ -83,8 +85,8 @@ class PastTask:
         limits = self._robot.limits
         ends = np.clip(spline.curve(shown)([0.0, 1.0]), limits.lower, limits.upper)
         problem = Problem(training, *control_bounds(self._count, limits, *ends))
-        if constrained and self._proximity and self._proximity.slack(ends, MARGIN).min() > 0:
-            problem = replace(problem, constraints=Clearance(self._proximity, shown), tolerances=_TOLERANCES)
+        if constrained and self._checker and self._checker.slack(ends, MARGIN).min() > 0:
+            problem = replace(problem, constraints=Clearance(self._checker, shown), tolerances=_TOLERANCES)
         return problem, validation
 
     def _cost(self, control: Array, phases: Array, weight: float, velocities: bool = False) -> Quadratic:

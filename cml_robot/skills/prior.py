@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from cml_robot import archive
-from cml_robot.arrays import Array, finite_array, positive
-from cml_robot.demos.gripper import GripperEvent, as_events
 from cml_robot.meta.knowledge import Knowledge
+from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.skills.network import Network
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array, finite_array, positive
 
 FORMAT_VERSION = 1
 PACE_SAMPLES = 100

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cml_robot import archive
-from cml_robot.arrays import Array
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import InputError
-from cml_robot.fields import located, read_bytes
-from cml_robot.geometry.scene_format import scene_from_dict, scene_to_dict
 from cml_robot.robot.profile import shipped_profiles
+from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
+from cml_robot.util import archive
+from cml_robot.util.arrays import Array
+from cml_robot.util.fields import located, read_bytes
 
 FORMAT_VERSION = 2  # adds "outdated", the priors that may rest on removed takes
 

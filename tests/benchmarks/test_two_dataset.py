@@ -7,7 +7,7 @@ from benchmarks.results import Results
 from benchmarks.two_dataset import Trials, neyman_pearson, problems
 from benchmarks.two_dataset.network import Network
 from benchmarks.two_dataset.problems import Method, Outcome
-from cml_robot.threads import single_threaded
+from cml_robot.util.threads import single_threaded
 
 
 def differences(function, point):

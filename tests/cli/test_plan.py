@@ -7,12 +7,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from cml_robot.assets import asset_path
 from cml_robot.cli.main import main
-from cml_robot.execution.simulator import Execution, Simulator
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
+from cml_robot.simulation.simulator import Execution, Simulator
 from cml_robot.store import Store
+from cml_robot.util.assets import asset_path
 
 EXAMPLE = asset_path("sim/tasks/letter.yaml")
 

@@ -10,7 +10,7 @@ import cml_robot as cml
 from cml_robot.cli.main import main
 from cml_robot.demos import limits
 from cml_robot.demos.joint_stream import JointStream
-from cml_robot.fields import load_yaml
+from cml_robot.util.fields import load_yaml
 
 TIMES = np.arange(40) / 50
 Q = np.sin(TIMES[:, None] + np.arange(7)).round(6)

@@ -6,11 +6,11 @@ import pytest
 from cml_robot.errors import ExecutionError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan, check_start
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
 
 
 @pytest.fixture

@@ -4,17 +4,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cml_robot.demos.gripper import GripperEvent
+from cml_robot.collision.checker import CollisionChecker, clearances
 from cml_robot.errors import ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.run import Run
 from cml_robot.execution.run_log import RunLog
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Sphere
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
-from cml_robot.safety.clearance import Proximity, clearances
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
 
 
 def turn(robot, scene=None, gripper=()):
@@ -61,7 +61,7 @@ def test_a_stop_starts_where_the_controller_is_and_keeps_path_and_limits(panda, 
 def test_a_stop_does_no_work_that_grows_with_the_scene(panda, monkeypatch):
     run = drive(Run(panda, turn(panda, table(panda, 0.012)), 1.0), 1.4)
     for method in "__init__", "require_clear":
-        monkeypatch.setattr(Proximity, method, lambda *_: pytest.fail("the scene was visited"))
+        monkeypatch.setattr(CollisionChecker, method, lambda *_: pytest.fail("the scene was visited"))
     assert run.braking(1.4).velocities[0].any()
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import cml_robot as cml
-from cml_robot.assets import asset_path
+from cml_robot.collision.checker import clearances
 from cml_robot.planning.task_file import read_task_file
-from cml_robot.safety.clearance import clearances
-from cml_robot.skills.avoidance import Search
+from cml_robot.trajopt.search import Search
+from cml_robot.util.assets import asset_path
 
 
 def sweep(robot, start, end, seconds=4.0, bulge=0.0):
@@ -62,8 +62,8 @@ def test_via_points_in_joint_and_tool_space_are_passed_in_order(panda, swing):
 
 
 def test_wish_gradients_agree_with_finite_differences(panda):
-    from cml_robot.skills.upright import Upright
-    from cml_robot.skills.via_points import ViaPoints
+    from cml_robot.trajopt.constraints.upright import Upright
+    from cml_robot.trajopt.constraints.via_points import ViaPoints
 
     rng = np.random.default_rng(0)
     control = panda.home + rng.normal(0, 0.01, (12, 7))

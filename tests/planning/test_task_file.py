@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from cml_robot.assets import asset_path
 from cml_robot.errors import InputError
 from cml_robot.planning.task_file import read_task_file
+from cml_robot.util.assets import asset_path
 
 HEAD = "robot: panda\ndemonstrations: [takes/*.csv]\n"
 PRIOR = object()

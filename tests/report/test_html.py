@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cml_robot.collision.checker import clearances
 from cml_robot.errors import PlanningError
-from cml_robot.execution.simulator import Execution
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Sphere
 from cml_robot.report.answers import answers, lower_bound
 from cml_robot.report.html import write_report
 from cml_robot.report.plots import Plot
 from cml_robot.report.run import Run
-from cml_robot.safety.clearance import clearances
+from cml_robot.scene.scene import Scene
+from cml_robot.simulation.simulator import Execution
 
 MARKUP = "</script><img src=x>&{{ 7 * 7 }}"
 

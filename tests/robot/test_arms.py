@@ -8,14 +8,14 @@ import pytest
 import yaml
 
 import cml_robot as cml
-from cml_robot.execution.world import World
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.geometry.distance_kernels import distances_to_points
 from cml_robot.geometry.meshes import read_mesh
 from cml_robot.geometry.poses import pose_matrix, transform
-from cml_robot.geometry.scene import Scene
 from cml_robot.reference.fitting import fit_reference
 from cml_robot.robot.urdf import origin_pose, read_urdf
-from cml_robot.safety.clearance import Proximity
+from cml_robot.scene.scene import Scene
+from cml_robot.simulation.world import World
 
 EXAMPLES = "example-robot-data/robots"
 PUBLISHED = {
@@ -40,7 +40,7 @@ def arm(request, tmp_path_factory):
     robots, folder = request.getfixturevalue("data_dir") / "robots", tmp_path_factory.mktemp("profile")
     urdf, srdf, home = PUBLISHED[request.param]
     bare = cml.Robot.load(robots / urdf)
-    Proximity(bare, Scene()).require_clear(bare.home, "at home")
+    CollisionChecker(bare, Scene()).require_clear(bare.home, "at home")
     limits = {name: {"has_acceleration_limits": True, "max_acceleration": 4} for name in bare.joint_names}
     (folder / "joint_limits.yaml").write_text(yaml.safe_dump({"joint_limits": limits}))
     profile = {"urdf": str(robots / urdf), "home": home, "joint_limits": "joint_limits.yaml"}
@@ -95,7 +95,7 @@ def test_links_that_overlap_by_design_are_ignored_and_reported(mixed):
     assert not any("overlap" in note for note in mixed().notes)
     robot = mixed(('<box size="0.2 0.2 0.1"/>', '<box size="0.1 0.1 0.8"/>'))
     assert any(note.endswith("other: base and boom.") for note in robot.notes)
-    Proximity(robot, Scene()).require_clear(robot.home, "at home")
+    CollisionChecker(robot, Scene()).require_clear(robot.home, "at home")
 
 
 def test_a_folded_arm_is_refused_even_if_its_limits_allow_nothing_else(panda):
@@ -106,4 +106,4 @@ def test_a_folded_arm_is_refused_even_if_its_limits_allow_nothing_else(panda):
     }
     for robot in (panda, cml.Robot(replace(panda.profile, joint_limits=limits, home=None))):
         with pytest.raises(cml.PlanningError, match="panda_link5 collides with panda_"):
-            Proximity(robot, Scene()).require_clear(folded, "at the start")
+            CollisionChecker(robot, Scene()).require_clear(folded, "at the start")

@@ -4,11 +4,11 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import cml_robot as cml
+from cml_robot.collision.checker import CollisionChecker, clearances
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Mesh
 from cml_robot.reference.fitting import fit_reference
-from cml_robot.safety.clearance import Proximity, clearances
+from cml_robot.scene.scene import Scene
 
 ROD = cml.Cylinder((0, 0, 0.1), 0.01, 0.2, name="rod")
 
@@ -57,7 +57,7 @@ def test_the_gap_between_the_parts_of_a_held_mesh_stays_open(panda):
 
 def test_a_held_object_keeps_off_the_arm_unless_it_may_touch(panda):
     def ring(**options):
-        return Proximity(
+        return CollisionChecker(
             panda.holding(cml.Sphere((0, 0, 0), 0.02, name="cuff", **options), "panda_link4"), Scene()
         )
 
@@ -90,7 +90,7 @@ def test_an_attachment_does_not_hide_a_link_without_geometry(mixed):
     robot = mixed((palm, palm.replace("collision", "visual")))
     for each in (robot, robot.holding(cml.Sphere((0, 0, 0), 0.01), "palm")):
         with pytest.raises(cml.PlanningError, match="palm .* no collision geometry"):
-            Proximity(each, Scene())
+            CollisionChecker(each, Scene())
 
 
 def test_a_moving_gripper_covers_the_space_between_the_fingers(panda):

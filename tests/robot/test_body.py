@@ -6,11 +6,11 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene import Scene
 from cml_robot.robot.body import SKIN
-from cml_robot.safety.clearance import Proximity
+from cml_robot.scene.scene import Scene
 
 DIRECTIONS = np.random.default_rng(0).normal(size=(3, 2000))
 DIRECTIONS /= np.linalg.norm(DIRECTIONS, axis=0)
@@ -97,7 +97,7 @@ def test_an_arm_joint_below_a_free_one_is_refused(mixed):
 
 def test_nothing_is_proved_of_a_link_without_geometry(mixed):
     with pytest.raises(PlanningError, match="boom of mixed has no collision geometry"):
-        Proximity(mixed(NO_BOOM), Scene())
+        CollisionChecker(mixed(NO_BOOM), Scene())
     assert not mixed(NO_BOOM, links_without_geometry=["boom"]).missing_geometry
     assert mixed(("collision", "visual"), links_without_geometry=list(mixed().link_names)).missing_geometry
 

@@ -5,10 +5,10 @@ import pytest
 import trimesh
 
 import cml_robot as cml
-from cml_robot import archive
+from cml_robot.collision.checker import clearances
 from cml_robot.robot import cache
 from cml_robot.robot.body import TOLERANCE
-from cml_robot.safety.clearance import clearances
+from cml_robot.util import archive
 from tests.geometry import mesh_writers as write
 
 BAR = trimesh.creation.box([0.04, 0.08, 0.4]).apply_translation([0, 0, 0.3])

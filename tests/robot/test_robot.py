@@ -49,11 +49,11 @@ def test_no_vertex_outruns_its_lever(robot):
     q = configurations(robot, 100)
     for joint, step in enumerate(1e-6 * np.eye(q.shape[1])):
         rates = (robot.link_poses(q + step) - robot.link_poses(q)) / 1e-6
-        for hull, levers in zip(robot.hulls, robot.hull_levers, strict=True):
+        for hull, motion_bounds in zip(robot.hulls, robot.hull_motion_bounds, strict=True):
             speed = max(
                 np.linalg.norm(transform(r, hull.vertices), axis=1).max() for r in rates[:, hull.link]
             )
-            assert speed <= levers[robot.tree.driver == joint].sum() + 1e-6
+            assert speed <= motion_bounds[robot.tree.driver == joint].sum() + 1e-6
 
 
 @pytest.mark.parametrize("oriented", [True, False])

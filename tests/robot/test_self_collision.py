@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
-from cml_robot.geometry.scene import Scene
-from cml_robot.safety.clearance import Proximity
+from cml_robot.scene.scene import Scene
 from tests.robot.building import box, build, link
 
 HOUSING = box("0.1 0.1 0.1")
@@ -37,10 +37,10 @@ def checked(robot):
     ],
 )
 def test_a_post_is_checked_against_the_first_link(links, base):
-    proximity = Proximity(build(*links, base=base), Scene())
-    proximity.require_clear(np.zeros(1), "at zero")
+    checker = CollisionChecker(build(*links, base=base), Scene())
+    checker.require_clear(np.zeros(1), "at zero")
     with pytest.raises(PlanningError, match="post collides with arm|arm collides with post"):
-        proximity.require_clear(np.array([np.pi / 2]), "at the post")
+        checker.require_clear(np.array([np.pi / 2]), "at the post")
 
 
 def test_bodies_are_neighbours_across_empty_frames_only_if_both_reach_the_joints():

@@ -6,9 +6,9 @@ import pytest
 import cml_robot as cml
 from cml_robot.errors import ExecutionError
 from cml_robot.execution.interlocks import check_plan
-from cml_robot.geometry.scene import Scene
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
 
 
 def stored_plan(robot):

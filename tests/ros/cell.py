@@ -19,13 +19,13 @@ from std_msgs.msg import String, UInt8MultiArray
 from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from cml_robot.demos.gripper import GripperEvent
-from cml_robot.geometry.scene_format import scene_from_dict
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.ros import names
 from cml_robot.ros.shared_value import Payload
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.mappings import scene_from_dict
 
 ARM = "/joint_trajectory_controller"
 PATIENT = 30.0  # s for a scene's proof, so that no test depends on the machine's speed

@@ -14,7 +14,7 @@ from geometry_msgs.msg import PoseStamped
 from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 from cml_robot.ros.messages import demonstration_to_message
 from cml_robot.store import Store
 

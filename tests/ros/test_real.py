@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from cml_robot.assets import asset_path
 from cml_robot.cli.main import main
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.graph import real_graph
 from cml_robot.ros.robot_description import described_robot, overlay_of
 from cml_robot.ros.settings import MEANINGS, read_settings
+from cml_robot.util.assets import asset_path
 
 CHECKOUT = Path(__file__).parents[2]
 SETTINGS = """

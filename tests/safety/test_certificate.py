@@ -8,13 +8,13 @@ import trimesh
 from pybullet_utils.bullet_client import BulletClient
 from scipy.spatial.transform import Rotation
 
+from cml_robot.collision.checker import CollisionChecker, clearances
 from cml_robot.errors import InputError, PlanningError
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify
-from cml_robot.safety.clearance import Proximity, clearances
+from cml_robot.scene.scene import Scene
 
 
 def through(robot, *knots, seconds=4.0):
@@ -107,7 +107,7 @@ def test_self_collision_between_clear_knots_is_found(panda):
     motion = through(
         panda, [-2.0, 1.1, -2.5, -2.9, -2.3, 0.7, 1.4], [0.9, 1.0, 1.5, -2.8, -1.4, 3.4, 0.2], seconds=8
     )
-    assert Proximity(panda, Scene()).slack(motion.positions, 0.01).min() > 0
+    assert CollisionChecker(panda, Scene()).slack(motion.positions, 0.01).min() > 0
     with pytest.raises(PlanningError, match=r"panda_\w+ collides with panda_\w+ at \d"):
         certify(panda, motion, Scene())
 

@@ -3,10 +3,10 @@ import pytest
 import trimesh
 
 import cml_robot as cml
+from cml_robot.collision.checker import clearances
 from cml_robot.geometry import limits
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene_format import scene_from_dict
-from cml_robot.safety.clearance import clearances
+from cml_robot.scene.mappings import scene_from_dict
 
 
 def two_posts():

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from cml_robot import archive
 from cml_robot.errors import InputError
-from cml_robot.geometry.scene import Scene
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
+from cml_robot.util import archive
 
 STORED = (Path(__file__).parents[1] / "fixtures/plan-1.zip").read_bytes()
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import cml_robot as cml
+from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.contact_kernels import REGION
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.scene import Region, Scene
-from cml_robot.geometry.scene_format import scene_from_dict, scene_to_dict
 from cml_robot.reference.fitting import fit_reference
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.contact_kernels import REGION
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
+from cml_robot.scene.scene import Region, Scene
 
 TILT = {"orientation": (0.1, 0.2, 0.3, 0.93)}
 DEPTHS = [
@@ -24,14 +24,14 @@ ONLY_REGIONS = np.array([-np.inf, -np.inf, 9.0])
 
 @pytest.mark.parametrize(("shape", "depth"), DEPTHS)
 def test_depths_and_gradients(panda, shape, depth):
-    proximity = Proximity(panda, Scene(regions=[shape]))
+    checker = CollisionChecker(panda, Scene(regions=[shape]))
     positions = np.random.default_rng(0).uniform(panda.limits.lower, panda.limits.upper, (10, 7))
-    for q, found in zip(positions, proximity.nearest(positions, ONLY_REGIONS)[0][:, REGION], strict=True):
+    for q, found in zip(positions, checker.nearest(positions, ONLY_REGIONS)[0][:, REGION], strict=True):
         poses = np.linalg.inv(shape.pose) @ panda.link_poses(q)
         each = [depth(transform(poses[h.link], h.vertices)).min() - h.radius for h in panda.hulls if h.link]
         assert found == pytest.approx(min(each))
     step = 1e-7 * np.arange(1, 8)
-    here, ahead, behind = (proximity.contacts(positions + k * step, ONLY_REGIONS) for k in (0, 1, -1))
+    here, ahead, behind = (checker.contacts(positions + k * step, ONLY_REGIONS) for k in (0, 1, -1))
     assert here.gradient @ step == pytest.approx((ahead.distance - behind.distance) / 2, abs=1e-9)
 
 

@@ -6,16 +6,16 @@ import trimesh
 from scipy.spatial.transform import Rotation
 from scipy.stats import binom
 
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
-from cml_robot.geometry.doubt import displaced
-from cml_robot.geometry.scene import Scene
+from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety import risk
 from cml_robot.safety.certificate import certify
-from cml_robot.safety.clearance import Proximity
-from cml_robot.safety.collisions import collisions
-from cml_robot.safety.scene_samples import FRESH, TRAINING, VALIDATION, SceneSample
+from cml_robot.safety.sample_collisions import collisions
+from cml_robot.scene.samples import FRESH, TRAINING, VALIDATION, SceneSample
+from cml_robot.scene.scene import Scene
 
 COVARIANCE = np.diag([0.03, 0.02, 0.03, 0.2, 0.1, 0.3]) ** 2
 
@@ -39,7 +39,7 @@ def test_the_bound_is_the_binomial_tail():
     assert risk.upper_bound(0, 100, 0.05) == pytest.approx(1 - 0.05**0.01)
     assert binom.cdf(7, 500, risk.upper_bound(7, 500, 0.025)) == pytest.approx(0.025)
     assert risk.upper_bound(5, 5, 0.05) == 1
-    assert sum(risk.DOUBTS) == pytest.approx(0.05)
+    assert sum(risk.SIGNIFICANCES) == pytest.approx(0.05)
 
 
 def test_the_scenes_needed_are_the_fewest_that_suffice():
@@ -97,7 +97,7 @@ def test_collisions_agree_with_a_certificate_in_each_scene(panda, kind):
     }[kind]
     scene, trajectory = Scene([replace(shape, pose_covariance=COVARIANCE, name=kind)], 0), swing(panda)
     sample = SceneSample(scene, FRESH, 80, 0)
-    found = collisions(Proximity(panda, scene), trajectory, sample)
+    found = collisions(CollisionChecker(panda, scene), trajectory, sample)
     poses = displaced(shape.pose, sample.offsets(0))
     assert found.hit.tolist() == [fails_certificate(panda, trajectory, shape, pose) for pose in poses]
     assert 0.05 < found.rate < 0.7 and found.obstacle == kind and "finger" in found.link
@@ -108,4 +108,6 @@ def test_a_mesh_that_lands_round_the_arm_collides(panda):
     mesh = Mesh((0, 0, 0), ring.vertices, ring.faces)
     scene = Scene([replace(mesh, observed_poses=[[3.0, 0, 0]] * 4)])
     certify(panda, swing(panda, 0.01), scene)
-    assert collisions(Proximity(panda, scene), swing(panda, 0.01), SceneSample(scene, FRESH, 2, 0)).hit.all()
+    assert collisions(
+        CollisionChecker(panda, scene), swing(panda, 0.01), SceneSample(scene, FRESH, 2, 0)
+    ).hit.all()

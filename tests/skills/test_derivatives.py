@@ -3,11 +3,11 @@ import pytest
 import torch
 
 import cml_robot as cml
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
-from cml_robot.safety.clearance import Proximity
-from cml_robot.skills.constraints import Clearance
-from cml_robot.skills.costs import tracking_cost
 from cml_robot.skills.network import Network
+from cml_robot.trajopt.constraints.clearance import Clearance
+from cml_robot.trajopt.costs import tracking_cost
 
 
 def test_the_network_agrees_with_autograd_and_finite_differences():
@@ -44,7 +44,7 @@ def test_the_tracking_cost_is_the_mahalanobis_sum():
 def test_clearance_rows_and_curvature_agree_with_finite_differences(panda):
     control = panda.home + np.outer(np.linspace(-0.3, 0.3, 10), np.eye(7)[0])
     ball = cml.Sphere(panda.tool_pose(panda.home)[:3, 3] + [0.065, 0.02, 0.06], 0.02)
-    clearance = Clearance(Proximity(panda, cml.Scene([ball])), control)
+    clearance = Clearance(CollisionChecker(panda, cml.Scene([ball])), control)
     x, direction = control.ravel(), np.random.default_rng(0).normal(size=70)
     here, ahead, behind = (clearance(x + step * direction) for step in (0, 1e-5, -1e-5))
     assert len(here.values) > 3

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import cml_robot as cml
-from cml_robot.assets import asset_path
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
 from cml_robot.meta.online import Settings
 from cml_robot.motion.warping import resample_evenly, warp
 from cml_robot.skills import learner as skill_learner
+from cml_robot.util.assets import asset_path
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from cml_robot import archive
 from cml_robot.cli.main import main
 from cml_robot.store import Store
+from cml_robot.util import archive
 
 ROOT = Path(__file__).parents[2]
 FIXTURE = ROOT / "tests/fixtures/skill-1.zip"

@@ -9,8 +9,8 @@ import pytest
 
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
-from cml_robot.geometry.scene import Scene
 from cml_robot.geometry.shapes import Mesh, Sphere
+from cml_robot.scene.scene import Scene
 from cml_robot.store import Store
 
 WRITER = """

@@ -3,7 +3,7 @@ import pytest
 from click.testing import CliRunner
 
 from cml_robot.cli.main import main
-from cml_robot.demos.letter import LetterPlacement, letter_demonstration
+from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 from cml_robot.store import Store
 from cml_robot.store.training import SkillBuffer, buffer_tasks, train_skill
 

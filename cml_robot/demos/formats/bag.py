@@ -16,7 +16,7 @@ from cml_robot.demos.joint_stream import JointStream
 from cml_robot.demos.limits import check_counts
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
-from cml_robot.fields import read_bytes
+from cml_robot.util.fields import read_bytes
 
 
 def is_bag(path: Path) -> bool:

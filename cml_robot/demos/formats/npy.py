@@ -9,10 +9,10 @@ from tokenize import TokenError
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.limits import check_bytes, check_counts
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
+from cml_robot.util.arrays import Array
 
 _HEADER_BYTES = 128
 _KEYS = (

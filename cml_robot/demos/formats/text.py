@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.demos.formats.exports import from_plotjuggler, from_rostopic
 from cml_robot.demos.limits import check_counts
 from cml_robot.demos.table import UNIT_WORDS, Table
 from cml_robot.errors import InputError
-from cml_robot.fields import read_bytes
+from cml_robot.util.arrays import Array
+from cml_robot.util.fields import read_bytes
 
 _PREAMBLE = 100  # lines that may come before the numbers
 _REMARK = re.compile(r"\s*#(?![A-Z/0]+[!?]?$)")  # not a spreadsheet's #REF! or #N/A

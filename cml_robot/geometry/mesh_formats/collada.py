@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.mesh_formats.polygons import Triangles, checked_indices, clip_ears, triangulate
+from cml_robot.util.arrays import Array
 
 _MAX_NODES = 100_000  # counting each instance, of which a small file can ask for billions
 _TRANSFORM_SIZES = {"matrix": 16, "translate": 3, "rotate": 4, "scale": 3}

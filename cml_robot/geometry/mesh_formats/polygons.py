@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import mapbox_earcut
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count
+from cml_robot.util.arrays import Array
 
 Triangles = tuple[Array, Array]  # vertices (V, 3) and faces (F, 3)
 

@@ -11,9 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
-from cml_robot.fields import located, read_bytes
 from cml_robot.geometry.limits import MAX_MESH_BYTES, check_face_count
 from cml_robot.geometry.mesh_formats import scene_graphs
 from cml_robot.geometry.mesh_formats.collada import read_collada
@@ -22,6 +20,8 @@ from cml_robot.geometry.mesh_formats.off import read_off
 from cml_robot.geometry.mesh_formats.ply import read_ply
 from cml_robot.geometry.mesh_formats.polygons import Triangles, checked_indices
 from cml_robot.geometry.mesh_formats.stl import read_stl
+from cml_robot.util.arrays import Array
+from cml_robot.util.fields import located, read_bytes
 
 READER_VERSION = 2  # part of the name of all that is cached of a mesh file; raise it when a result changes
 

@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 
-from cml_robot.arrays import Array
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.mesh_formats.polygons import Triangles
 from cml_robot.geometry.mesh_formats.text import bad_line, plain_text
+from cml_robot.util.arrays import Array
 
 _TITLE_BYTES = 80
 _HEADER_BYTES = 84

@@ -1,0 +1,1 @@
+"""Distances from the arm to its scene and to itself."""

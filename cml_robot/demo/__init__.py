@@ -1,0 +1,1 @@
+"""The demo's scenario, whose demonstrations are generated."""

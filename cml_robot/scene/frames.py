@@ -1,0 +1,74 @@
+"""Frames that stand still relative to the robot's base."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cml_robot.errors import InputError
+from cml_robot.geometry.poses import pose_matrix, transform, unit_quaternion
+from cml_robot.robot.robot import Robot
+from cml_robot.robot.self_collision import rigid_groups
+from cml_robot.util.arrays import Array, finite_array
+
+
+class Frames:
+    """A tree of fixed transforms. An empty name, and each of ``base_names``, means the base."""
+
+    def __init__(self, base_names: Iterable[str]) -> None:
+        self._base, *aliases = base_names
+        self._known: dict[str, Array] = {name: np.eye(4) for name in ("", self._base, *aliases)}
+        self.version = 0  # counts changes
+        self._parents: dict[str, tuple[str, Array]] = {}
+
+    def add_fixed_links(self, robot: Robot) -> None:
+        """The robot's links that no joint moves."""
+        for name, pose, group in zip(
+            robot.link_names, robot.link_poses(robot.home), rigid_groups(robot.tree)
+        ):
+            if group == 0:
+                self._known[name] = pose
+
+    def add(self, parent: str, child: str, position: Any, orientation: Any) -> None:
+        """Where ``child`` stands in ``parent``. It replaces what was known of the child, even if it is refused."""
+        self.version += 1
+        self._parents.pop(child.lstrip("/"), None)
+        pose = pose_matrix(finite_array(position, (3,), "position"), unit_quaternion(orientation))
+        self._parents[child.lstrip("/")] = parent.lstrip("/"), pose
+
+    def to_base(self, frame: str, position: Sequence[float], orientation: Sequence[float]) -> tuple[Any, Any]:
+        """A pose in ``frame`` as one in the base frame. A quaternion of zeros, which means none, stays so."""
+        pose = self._base_from(frame.lstrip("/"))
+        if np.array_equal(pose, np.eye(4)):
+            return position, orientation
+        if any(orientation):
+            turn = Rotation.from_matrix(pose[:3, :3]) * Rotation.from_quat(
+                np.array(unit_quaternion(orientation))
+            )
+            orientation = turn.as_quat().tolist()
+        return transform(pose, finite_array(position, (3,), "position")).tolist(), orientation
+
+    def _base_from(self, frame: str) -> Array:
+        if frame in self._known:
+            return self._known[frame]
+        above = self._above(frame)
+        for name, base_from_name in self._known.items():
+            for ancestor, ancestor_from_name in self._above(name).items():
+                if ancestor in above and ancestor:
+                    return base_from_name @ np.linalg.inv(ancestor_from_name) @ above[ancestor]
+        raise InputError(
+            f"its frame is '{frame}', which no fixed transform joins to the robot's base '{self._base}'"
+        )
+
+    def _above(self, frame: str) -> dict[str, Array]:
+        """The pose of ``frame`` in itself and in each of its ancestors."""
+        poses, pose = {}, np.eye(4)
+        while frame not in poses:
+            poses[frame] = pose
+            if frame in self._parents:
+                frame, step = self._parents[frame]
+                pose = step @ pose
+        return poses

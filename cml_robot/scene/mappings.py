@@ -1,0 +1,132 @@
+"""Scenes as plain mappings: the form in task files, on topics and inside plans."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cml_robot.errors import InputError
+from cml_robot.geometry.limits import check_face_count, check_obstacle_count
+from cml_robot.geometry.meshes import read_mesh
+from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.scene.moveit import read_moveit_scene
+from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
+from cml_robot.util.arrays import finite_array
+from cml_robot.util.fields import Fields, located, suggest
+
+SCENE_KEYS = ("obstacles", "clearance", "risk", "regions", "moveit_scene")
+_SHAPES: dict[str, type[Shape]] = {"sphere": Sphere, "box": Box, "cylinder": Cylinder, "mesh": Mesh}
+
+
+def scene_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Scene:
+    """Read a scene; ``where`` names the source in errors. Files may be named only if ``folder`` is given."""
+    given = Fields(mapping, where, SCENE_KEYS)
+    items = given.sequence("obstacles")
+    with located(where):
+        check_obstacle_count(len(items))
+    obstacles = []
+    face_count = 0
+    for index, item in enumerate(items):
+        shape = shape_from_dict(item, f"{where}: obstacles[{index}]", folder)
+        obstacles.append(shape)
+        if isinstance(shape, Mesh):  # checked as it grows, since each line may name a large file
+            face_count += len(shape.faces)
+            with located(f"{where}: obstacles[0] to obstacles[{index}]"):
+                check_face_count(face_count)
+    if "moveit_scene" in given:
+        obstacles += _moveit_shapes(given["moveit_scene"], f"{where}: moveit_scene", folder)
+    regions = [
+        _region(item, f"{where}: regions[{index}]", folder)
+        for index, item in enumerate(given.sequence("regions"))
+    ]
+    clearance, risk = given.get("clearance", DEFAULT_CLEARANCE), given.get("risk", DEFAULT_RISK)
+    with located(where):
+        return Scene(obstacles, clearance, regions, risk)
+
+
+def scene_to_dict(scene: Scene) -> dict[str, Any]:
+    """The inverse of ``scene_from_dict``, with meshes written out."""
+    mapping = {"obstacles": [shape_to_dict(shape) for shape in scene.obstacles], "clearance": scene.clearance}
+    if scene.is_uncertain or scene.risk != DEFAULT_RISK:
+        mapping["risk"] = scene.risk
+    if scene.regions:  # a reader that knows no regions then refuses only the scenes that have some
+        mapping["regions"] = [
+            {**shape_to_dict(region.shape), "applies_to": region.applies_to} for region in scene.regions
+        ]
+    return mapping
+
+
+def shape_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Shape:
+    """Read one shape."""
+    every_key = dict.fromkeys(field.name for kind in _SHAPES.values() for field in fields(kind))
+    label = str(Fields(mapping, where, ["shape", *every_key, "file", "scale"])["shape"]).lower()
+    if label not in _SHAPES:
+        raise InputError(f"{where}: unknown shape '{label}'; {suggest(label, _SHAPES)}")
+    if label == "mesh" and "file" in mapping:
+        mapping = _with_triangles(mapping, where, folder)
+    keys = fields(_SHAPES[label])
+    given = Fields(
+        mapping, f"{where} ({mapping.get('name') or label})", ["shape", *(key.name for key in keys)]
+    )
+    values = {key.name: given[key.name] for key in keys if key.name in given or not key.kw_only}
+    with located(given.where):
+        return _SHAPES[label](**values)
+
+
+def shape_to_dict(shape: Shape) -> dict[str, Any]:
+    """The inverse of ``shape_from_dict``."""
+    label = next(label for label, kind in _SHAPES.items() if isinstance(shape, kind))
+    values = {field.name: getattr(shape, field.name) for field in fields(shape)}
+    return {
+        "shape": label,
+        **{key: np.asarray(value).tolist() for key, value in values.items() if value is not None},
+    }
+
+
+def split_shape(mapping: Any, key: str, where: str, folder: Path | None) -> tuple[Shape, Any]:
+    """Read a shape whose mapping may have one more key. Returns that key's value too, or None."""
+    if not isinstance(mapping, Mapping) or key not in mapping:
+        return shape_from_dict(mapping, where, folder), None
+    rest = {name: value for name, value in mapping.items() if name != key}
+    return shape_from_dict(rest, where, folder), Fields(mapping, where, mapping)[key]
+
+
+def _region(mapping: Any, where: str, folder: Path | None) -> Region:
+    shape, applies_to = split_shape(mapping, "applies_to", where, folder)
+    with located(where):
+        return Region(shape, "arm" if applies_to is None else applies_to)
+
+
+def _moveit_shapes(value: Any, where: str, folder: Path | None) -> list[Shape]:
+    given = Fields({"file": value} if isinstance(value, str) else value, where, ("file", "offset", "frame"))
+    path, offset, frame = _file(given, folder), given.get("offset", (0, 0, 0)), given.get("frame")
+    with located(where):
+        return read_moveit_scene(path, offset, None if frame is None else str(frame))
+
+
+def _with_triangles(mapping: Any, where: str, folder: Path | None) -> dict[str, Any]:
+    """A mesh's mapping with ``vertices`` and ``faces`` in place of ``file`` and ``scale``."""
+    given = Fields(mapping, where, ["shape", "file", "scale", *(field.name for field in fields(Shape))])
+    path, scale = _file(given, folder), given.get("scale", 1.0)
+    with located(where):
+        factors = finite_array(scale if isinstance(scale, (list, tuple)) else [scale] * 3, (3,), "scale")
+        if not factors.all():
+            raise InputError("scale must not be zero")
+        objects = read_mesh(path)
+    firsts = np.cumsum([0, *(len(vertices) for vertices, _ in objects[:-1])])
+    return {
+        "name": path.stem,
+        **{key: value for key, value in mapping.items() if key not in ("file", "scale")},
+        "vertices": np.concatenate([vertices for vertices, _ in objects]) * factors,
+        "faces": np.concatenate([faces + first for (_, faces), first in zip(objects, firsts, strict=True)]),
+    }
+
+
+def _file(given: Fields, folder: Path | None) -> Path:
+    if folder is None:  # the sender of a message must not make its receiver open files
+        raise InputError(f"{given.where}: a file cannot be named here; write the shapes out")
+    return folder / Path(str(given["file"])).expanduser()

@@ -1,0 +1,162 @@
+"""MoveIt planning scenes written as YAML. Geometry that cannot be enclosed is refused, never dropped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cml_robot.errors import InputError
+from cml_robot.geometry.poses import pose_matrix, unit_quaternion
+from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.util.arrays import Array, finite_array
+from cml_robot.util.fields import Fields, load_yaml, located, read_bytes
+
+_SCENE_KEYS = (
+    *("world", "name", "robot_state", "robot_model_name", "fixed_frame_transforms", "is_diff"),
+    *("allowed_collision_matrix", "link_padding", "link_scale", "object_colors"),
+)
+_STATE_KEYS = ("joint_state", "multi_dof_joint_state", "attached_collision_objects", "is_diff")
+_OBJECT_KEYS = (
+    *("id", "header", "pose", "type", "operation", "primitives", "primitive_poses", "meshes", "mesh_poses"),
+    *("planes", "plane_poses", "subframe_names", "subframe_poses"),
+)
+_PRIMITIVES = {"1": "box", "2": "sphere", "3": "cylinder", "4": "cone", "5": "prism"}  # SolidPrimitive's
+_BASE_FRAME = re.compile(r"|world|(.*_)?(base|base_link|link_?0)")
+_ORIGIN = (0.0, 0.0, 0.0)
+
+
+def read_moveit_scene(
+    path: str | Path, offset: Sequence[float] = _ORIGIN, frame: str | None = None
+) -> list[Shape]:
+    """The collision objects of a ``moveit_msgs/PlanningScene``, in the robot's base frame.
+
+    Args:
+        offset: (3,), m: where the origin of the objects' frame is. Its axes are the base frame's.
+        frame: The frame that all objects are in. It must be given unless its name is that of a base or world.
+    """
+    where = str(path)
+    scene = Fields(load_yaml(read_bytes(Path(path)), where), where, _SCENE_KEYS)
+    world = Fields(scene["world"], f"{where}: world", ("collision_objects", "octomap"))
+    _refuse_the_unsupported(scene, world)
+    shift = np.eye(4)
+    shift[:3, 3] = finite_array(offset, (3,), f"{where}: offset")
+    shapes: list[Shape] = []
+    expected = None if frame is None else frame.lstrip("/")
+    for index, item in enumerate(world.sequence("collision_objects")):
+        name = str(Fields(item, f"{where}: object {index}", _OBJECT_KEYS).get("id", "")) or f"object_{index}"
+        given = Fields(item, f"{where}: {name}", _OBJECT_KEYS)
+        header = Fields(given.get("header", {}), f"{given.where}: header", ("frame_id", "stamp", "seq"))
+        own = str(header.get("frame_id", "")).lstrip("/")
+        if expected is None and not _BASE_FRAME.fullmatch(own):
+            raise InputError(
+                f"{given.where} is in frame '{own}', which does not seem to be the robot's base; "
+                "if it has the base's axes, name it as 'frame' and give its origin as 'offset'"
+            )
+        expected = own if expected is None else expected
+        if own != expected:
+            raise InputError(f"{given.where} is in frame '{own}', not '{expected}'; put all in one frame")
+        shapes += _object(given, name, shift)
+    return shapes
+
+
+def _refuse_the_unsupported(scene: Fields, world: Fields) -> None:
+    outer = Fields(world.get("octomap", {}), f"{world.where}: octomap", ("header", "origin", "octomap"))
+    if outer.mapping("octomap").get("data"):
+        raise InputError(f"{world.where}: an octomap is not supported; give boxes or a mesh in its place")
+    state = Fields(scene.get("robot_state", {}), f"{scene.where}: robot_state", _STATE_KEYS)
+    if state.sequence("attached_collision_objects"):
+        raise InputError(
+            f"{state.where}: attached_collision_objects are not read from a scene; "
+            "move them to 'attached' in a robot profile"
+        )
+    for base in Fields(
+        state.get("multi_dof_joint_state", {}),
+        f"{state.where}: multi_dof_joint_state",
+        ("header", "joint_names", "transforms", "twist", "wrench"),
+    ).sequence("transforms"):
+        where = f"{state.where}: multi_dof_joint_state"
+        if not np.allclose(_pose(base, where, ("translation", "rotation")), np.eye(4)):
+            raise InputError(f"{where} moves the robot's base; remove it, and use 'offset'")
+    for key, field, neutral in (("link_padding", "padding", 0), ("link_scale", "scale", 1)):
+        for entry in scene.sequence(key):
+            if Fields(entry, f"{scene.where}: {key}", ("link_name", field))[field] != neutral:
+                raise InputError(f"{scene.where}: {key} is not supported; remove it, and raise 'clearance'")
+
+
+def _object(given: Fields, name: str, shift: Array) -> list[Shape]:
+    if str(given.get("operation", 0)).lower() not in ("0", "\0", "add"):
+        raise InputError(f"{given.where}: only the operation ADD is supported, not {given['operation']!r}")
+    if given.sequence("planes"):
+        raise InputError(f"{given.where}: planes are not supported; give a large box in their place")
+    origin = shift @ _pose(given["pose"], f"{given.where}: pose") if "pose" in given else shift
+    parts = []
+    for key, poses_key, read in (
+        ("primitives", "primitive_poses", _primitive),
+        ("meshes", "mesh_poses", _mesh),
+    ):
+        items = given.sequence(key)
+        poses = [_pose(pose, f"{given.where}: {poses_key}") for pose in given.sequence(poses_key)]
+        if "pose" in given and not poses:
+            poses = [np.eye(4)] * len(items)
+        if len(poses) != len(items):
+            raise InputError(f"{given.where}: has {len(items)} {key} but {len(poses)} {poses_key}")
+        with located(given.where):
+            parts += [(read(item), origin @ pose) for item, pose in zip(items, poses, strict=True)]
+    if not parts:
+        raise InputError(f"{given.where}: has neither primitives nor meshes")
+    with located(given.where):
+        return [
+            replace(
+                shape,
+                position=pose[:3, 3],
+                orientation=Rotation.from_matrix(pose[:3, :3]).as_quat(),
+                name=name if len(parts) == 1 else f"{name}_{index}",
+            )
+            for index, (shape, pose) in enumerate(parts)
+        ]
+
+
+def _primitive(item: Any) -> Shape:
+    given = Fields(item, "primitives", ("type", "dimensions", "polygon"))
+    kind = _PRIMITIVES.get(str(given["type"]), str(given["type"]).lower())
+    if kind == "box":
+        return Box(_ORIGIN, finite_array(given["dimensions"], (3,), "a box's dimensions").tolist())
+    if kind == "sphere":
+        return Sphere(_ORIGIN, finite_array(given["dimensions"], (1,), "a sphere's dimensions")[0])
+    if kind in ("cylinder", "cone"):  # a cone is centred halfway up, so this cylinder encloses it
+        height, radius = finite_array(given["dimensions"], (2,), f"a {kind}'s dimensions (height, radius)")
+        return Cylinder(_ORIGIN, radius, height)
+    raise InputError(f"a primitive of type '{kind}' is not supported; known: box, sphere, cylinder, cone")
+
+
+def _mesh(item: Any) -> Shape:
+    given = Fields(item, "meshes", ("vertices", "triangles"))
+    vertices = [_vector(vertex, "xyz", "a mesh's vertex") for vertex in given.sequence("vertices")]
+    faces: Any = [
+        Fields(face, "triangles", ("vertex_indices",))["vertex_indices"]
+        if isinstance(face, Mapping)
+        else face
+        for face in given.sequence("triangles")
+    ]
+    return Mesh(_ORIGIN, np.array(vertices), faces)
+
+
+def _pose(item: Any, where: str, keys: tuple[str, str] = ("position", "orientation")) -> Array:
+    given = Fields(item, where, keys)
+    quaternion = _vector(given.get(keys[1], [0, 0, 0, 1]), "xyzw", f"{where}: {keys[1]}")
+    # ROS 1 leaves an unset quaternion at zero, which MoveIt takes for no rotation.
+    rotation = unit_quaternion(quaternion, f"{where}: {keys[1]}") if quaternion.any() else (0, 0, 0, 1)
+    return pose_matrix(_vector(given[keys[0]], "xyz", f"{where}: {keys[0]}"), rotation)
+
+
+def _vector(item: Any, axes: str, where: str) -> Array:
+    if isinstance(item, Mapping):
+        given = Fields(item, where, axes)
+        item = [given.get(axis, 0.0) for axis in axes]
+    return finite_array(item, (len(axes),), where)

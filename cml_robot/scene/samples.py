@@ -1,0 +1,100 @@
+"""Samples of where the doubtful obstacles of a scene may really be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cml_robot.geometry.pose_uncertainty import offsets_to
+from cml_robot.geometry.shapes import Shape
+from cml_robot.scene.scene import Scene
+from cml_robot.util.arrays import Array
+
+TRAINING, VALIDATION, FRESH = 0, 1, 2
+
+
+def observed_scenes(scene: Scene) -> int | None:
+    """How many whole scenes were observed: the i-th poses of all obstacles make one. None if there are no such poses."""
+    return min((len(shape.observed_poses) for shape in scene.obstacles if shape.observed_poses), default=None)
+
+
+def turning_radius(shape: Shape) -> float:
+    """No surface of the shape moves farther than this, in m, per radian that it turns about its position."""
+    return max(solid.reach - solid.radius for solid in shape.solids)
+
+
+@dataclass(frozen=True, eq=False)
+class SceneSample:
+    """``size`` independent scenes. Samples with different roles are independent of each other.
+
+    Observed scenes are shuffled and dealt out. The ``FRESH`` sample takes up to half of them, as they are. The other
+    two, which prove nothing, each smooth a quarter with a Gaussian kernel, so that they have tails at any size.
+    """
+
+    scene: Scene
+    role: int
+    size: int
+    seed: int
+
+    def offsets(self, obstacle: int) -> Array:
+        """(size, 6), as ``geometry.doubt`` defines them. They are drawn again each time, to save memory."""
+        shape = self.scene.obstacles[obstacle]
+        noise = np.random.default_rng([self.seed, self.role, 1 + obstacle]).standard_normal((self.size, 6))
+        if shape.observed_poses is None:
+            if shape.pose_covariance is not None:
+                return noise @ _root(np.array(shape.pose_covariance))
+            return noise * np.r_[shape.position_std, 0, 0, 0]
+        seen = self._observed[obstacle]
+        if self.role == FRESH:
+            assert len(seen) >= self.size
+            return seen[: self.size]
+        picked = np.random.default_rng([self.seed, self.role, 0]).integers(len(seen), size=self.size)
+        return seen[picked] + len(seen) ** (-1 / 7) * noise @ _root(np.cov(seen.T))  # Scott's bandwidth
+
+    def travel(self, obstacle: int, offsets: Array) -> tuple[Array, Array]:
+        """Bounds (N,) in m on how far each offset moves the obstacle's surface: in all, and by turning alone."""
+        turning = np.linalg.norm(offsets[:, 3:], axis=1) * self._radii[obstacle]
+        return np.linalg.norm(offsets[:, :3], axis=1) + turning, turning
+
+    @cached_property
+    def reach(self) -> dict[int, float]:
+        """For each doubtful obstacle, the most that its surface moves in this sample, m."""
+        return {index: float(self.travel(index, self.offsets(index))[0].max()) for index in self._radii}
+
+    @cached_property
+    def bias_and_spread(self) -> Array:
+        """(2, obstacles), m: about how far each surface moves on average, and its deviation in the worst direction."""
+        both = np.zeros((2, len(self.scene.obstacles)))
+        for index, radius in self._radii.items():
+            offsets = self.offsets(index) * np.repeat([1.0, radius], 3)
+            mean = offsets.mean(axis=0)
+            shift, turn = (np.linalg.norm(part, 2) for part in np.hsplit(offsets - mean, 2))
+            is_observed = self.scene.obstacles[index].observed_poses is not None
+            both[:, index] = np.linalg.norm(mean) * is_observed, np.hypot(shift, turn) / np.sqrt(self.size)
+        return both
+
+    @cached_property
+    def _radii(self) -> dict[int, float]:
+        return {
+            i: turning_radius(shape) for i, shape in enumerate(self.scene.obstacles) if shape.is_uncertain
+        }
+
+    @cached_property
+    def _observed(self) -> dict[int, Array]:
+        count = observed_scenes(self.scene) or 0
+        order, rest = np.random.default_rng([self.seed, 3]).permutation(count), count // 2
+        own = np.split(order, [rest // 2, rest])[self.role]
+        return {
+            index: offsets_to(np.array(shape.observed_poses)[own], shape.pose)
+            for index, shape in enumerate(self.scene.obstacles)
+            if shape.observed_poses
+        }
+
+
+def _root(covariance: Array | Sequence[Sequence[float]]) -> Array:
+    """The symmetric square root."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T

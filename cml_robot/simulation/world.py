@@ -1,0 +1,131 @@
+"""One PyBullet connection, with an arm and obstacles in it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cml_robot.errors import ExecutionError, InputError
+from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.simulation.bullet_urdf import bullet_urdf
+from cml_robot.simulation.quiet import quiet
+
+with quiet():
+    import pybullet
+
+if TYPE_CHECKING:
+    from cml_robot.robot.robot import Robot
+
+
+_FACES_A_BODY = 40_000  # PyBullet takes at most 131,072 vertices in one call
+_OBSTACLE_COLOUR = (0.91, 0.45, 0.20, 1.0)
+
+
+class World:
+    """PyBullet's functions, bound to this connection, are attributes: ``world.stepSimulation()``."""
+
+    def __init__(self, robot: Robot, gui: bool) -> None:
+        self._client = -1
+        if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            raise ExecutionError("PyBullet's window needs a display, and DISPLAY is not set.")
+        urdf = bullet_urdf(robot.urdf, gui)
+        with quiet():
+            self._client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+        if self._client < 0:
+            raise ExecutionError("PyBullet did not start. A process can have only one PyBullet window.")
+        try:
+            with quiet():
+                self.arm = self.loadURDF(str(urdf), useFixedBase=True)
+        except pybullet.error as error:
+            self.close()
+            raise InputError(f"PyBullet cannot load {robot.urdf}: {error}") from error
+        infos = [self.getJointInfo(self.arm, index) for index in range(self.getNumJoints(self.arm))]
+        self.joints = {info[1].decode(): info[0] for info in infos}
+        self.efforts = {info[0]: info[10] for info in infos}
+        self.travel = {info[1].decode(): (info[8], info[9]) for info in infos}  # lower > upper: unlimited
+        self.parents = {info[0]: info[16] for info in infos}
+        self.links = {self.getBodyInfo(self.arm)[0].decode(): -1}
+        self.links.update({info[12].decode(): info[0] for info in infos})
+        # Each obstacle body, with the links that may touch it.
+        self.bodies: dict[int, frozenset[int]] = {}
+        self._shapes: dict[tuple, int] = {}
+        if gui:
+            self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
+            self.resetDebugVisualizerCamera(1.3, 55, -25, (0.3, 0.0, 0.35))
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(pybullet, name)
+        # PyBullet gives a closed connection's number to the next one, so it must never be used again.
+        if self._client < 0 or not pybullet.isConnected(self._client):
+            raise ExecutionError("The simulator is closed.")
+        return partial(function, physicsClientId=self._client)
+
+    def close(self) -> None:
+        client, self._client = self._client, -1
+        if client >= 0 and pybullet.isConnected(client):
+            with quiet():
+                pybullet.disconnect(client)
+
+    def drive(self, joints: list[int], **targets: Any) -> None:
+        """Set the position motors of these joints."""
+        self.setJointMotorControlArray(self.arm, joints, pybullet.POSITION_CONTROL, **targets)
+
+    def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
+        obstacles = tuple(obstacles)
+        allowed = [self._touching_links(obstacle) for obstacle in obstacles]
+        with quiet():
+            while self.bodies:
+                self.removeBody(self.bodies.popitem()[0])
+            for obstacle, links in zip(obstacles, allowed, strict=True):
+                for shape in self._collision_shapes(obstacle):
+                    body = self.createMultiBody(
+                        baseCollisionShapeIndex=shape,
+                        basePosition=list(obstacle.position),
+                        baseOrientation=list(obstacle.orientation),
+                    )
+                    self.changeVisualShape(body, -1, rgbaColor=_OBSTACLE_COLOUR)
+                    # Set for every link, because PyBullet reuses body numbers and keeps their old filters.
+                    for link in self.links.values():
+                        self.setCollisionFilterPair(self.arm, body, link, -1, int(link not in links))
+                    self.bodies[body] = links
+
+    def _touching_links(self, obstacle: Shape) -> frozenset[int]:
+        for name in obstacle.touchable_by:
+            if name not in self.links:
+                raise InputError(
+                    f"Obstacle {obstacle.name!r}: touchable_by names {name!r}, which is not one of the "
+                    f"robot's links ({', '.join(self.links)})."
+                )
+        return frozenset(self.links[name] for name in obstacle.touchable_by)
+
+    def _collision_shapes(self, obstacle: Shape) -> Iterator[int]:
+        if isinstance(obstacle, Sphere):
+            yield self._shape(pybullet.GEOM_SPHERE, radius=obstacle.radius)
+        elif isinstance(obstacle, Box):
+            yield self._shape(pybullet.GEOM_BOX, halfExtents=tuple(side / 2 for side in obstacle.size))
+        elif isinstance(obstacle, Cylinder):
+            yield self._shape(pybullet.GEOM_CYLINDER, radius=obstacle.radius, height=obstacle.height)
+        elif isinstance(obstacle, Mesh):
+            faces = np.asarray(obstacle.faces)
+            for first in range(0, len(faces), _FACES_A_BODY):
+                used, indices = np.unique(faces[first : first + _FACES_A_BODY].ravel(), return_inverse=True)
+                yield self._shape(
+                    pybullet.GEOM_MESH,
+                    vertices=tuple(map(tuple, np.asarray(obstacle.vertices)[used].tolist())),
+                    indices=tuple(indices.tolist()),
+                    flags=pybullet.GEOM_FORCE_CONCAVE_TRIMESH,
+                )
+        else:
+            raise InputError(f"An obstacle is a Sphere, Box, Cylinder or Mesh, not {obstacle!r:.60}.")
+
+    def _shape(self, kind: int, **dimensions: Any) -> int:
+        # PyBullet never frees a shape that was used, so an obstacle that only moves keeps its own.
+        key = (kind, *dimensions.values())
+        if key not in self._shapes:
+            self._shapes[key] = self.createCollisionShape(kind, **dimensions)
+        return self._shapes[key]

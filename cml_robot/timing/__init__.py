@@ -1,1 +1,0 @@
-"""Turning a path into a trajectory within the robot's limits."""

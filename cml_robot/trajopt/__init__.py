@@ -1,0 +1,1 @@
+"""Trajectory optimisation: a problem, its costs and constraints, and the search for a clear path."""

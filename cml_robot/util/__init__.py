@@ -1,0 +1,1 @@
+"""Small helpers that know no robotics: arrays, archives, YAML fields, files, compilation and deadlines."""
