@@ -28,6 +28,10 @@ class PlanningError(CmlError):
         self.obstacle = obstacle
         self.time = time
 
+    def within(self, context: str) -> PlanningError:
+        """The same refusal, with ``context`` in front of its message."""
+        return PlanningError(f"{context}{self}", self.link, self.obstacle, self.time)
+
 
 class ExecutionError(CmlError):
     """A plan could not be started or was cut short."""

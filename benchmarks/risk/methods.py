@@ -73,12 +73,13 @@ def game(
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
     checker = CollisionChecker(task.robot, task.scene)
-    solver, sequence = SegmentSolver(checker, 0, lambda: False, 50), SegmentSequence(task, checker, 0)
+    solver = SegmentSolver(0, lambda: False, 50)
+    sequence = SegmentSequence(task, checker, 0)
     planner = ChanceConstrainedPlanner(
-        solver, sequence.stages, tuple(map(solver.solve, sequence.stages)), samples
+        solver, sequence.problems, tuple(map(solver.solve, sequence.problems)), samples
     )
-    legs = planner.play(next(planner.starts(samples.target)), samples.target, game=play)
-    return sequence.join(legs).trajectory, planner.rate(legs)
+    segments = planner.play(next(planner.starts(samples.target)), samples.target, game=play)
+    return sequence.join(segments).trajectory, planner.rate(segments)
 
 
 def _one_dataset_game(

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from cml_robot.collision.contact_kernels import (
-    FOUND,
+    DISTANCE,
+    FINDING_COLUMNS,
+    NORMAL,
     OBSTACLES,
+    OTHER,
+    POINT,
     REGION,
     SELF,
-    CollisionModel,
     all_contacts,
+    gaps_along,
     nearest_contacts,
 )
+from cml_robot.collision.model import build_model
 from cml_robot.errors import InputError, PlanningError
-from cml_robot.geometry.box_tree import BoxTree, box_tree
 from cml_robot.geometry.meshes import inside_mesh
 from cml_robot.geometry.poses import transform
-from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
-from cml_robot.geometry.solids import PackedSolids, pack_solids
+from cml_robot.geometry.shapes import Mesh, Shape
 from cml_robot.robot.robot import Robot
-from cml_robot.robot.self_collision import rigid_groups
-from cml_robot.scene.scene import Region, Scene
+from cml_robot.scene.scene import Scene
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import suggest
@@ -32,6 +35,17 @@ from cml_robot.util.fields import suggest
 FAR = 0.25  # m; larger distances are reported as this
 _MOST_FOR_A_HULL = 128
 _MOST_FINDINGS = 5_000_000  # in one query; they take about 1 GB
+
+
+def by_kind(
+    *, obstacles: float = -np.inf, self_collision: float = -np.inf, regions: float = -np.inf
+) -> Array:
+    """A distance in m for each kind of check, (3,). A query finds nothing of a kind that is left out."""
+    distances = np.empty(3)
+    distances[OBSTACLES] = obstacles
+    distances[SELF] = self_collision
+    distances[REGION] = regions
+    return distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +64,24 @@ class Contacts:
         """Those picked by a mask or indices."""
         return Contacts(*(values[rows] for values in vars(self).values()))
 
+    def movable(self) -> Contacts:
+        """Those whose distance some joint can change."""
+        return self.select(np.abs(self.gradient).max(axis=1) > 1e-6)
+
 
 class CollisionChecker:
-    """Batched distances. ``required`` (3,) is what each kind of check must exceed, in m."""
+    """Batched distances from a robot to a scene and to itself.
+
+    A checker never changes, so threads may share one. ``attach``, ``detach``, ``move`` and ``update`` each return
+    another, without loading the robot again.
+
+    Attributes:
+        required: The distance that each kind of check must exceed, (3,), m.
+        model: The arrays that the kernels take.
+    """
 
     def __init__(self, robot: Robot, scene: Scene, padding: Array | None = None) -> None:
-        """``padding`` grows each obstacle, in m."""
+        """``padding`` (obstacles,) grows each obstacle, in m."""
         if robot.missing_geometry:
             raise PlanningError(
                 f"{', '.join(robot.missing_geometry)} of {robot.name} has no collision geometry, so nothing "
@@ -63,29 +89,75 @@ class CollisionChecker:
                 "robot profile",
                 link=robot.missing_geometry[0],
             )
-        self.robot, self.scene = robot, scene
-        self.required = np.array([scene.clearance, 0.0, 0.0])
-        self.model = _model(robot, scene, padding)
+        self.robot = robot
+        self.scene = scene
+        self.required = by_kind(obstacles=scene.clearance, self_collision=0.0, regions=0.0)
+        self.model = build_model(robot, scene, padding)
+
+    def update(self, scene: Scene) -> CollisionChecker:
+        """The same robot, with what it carries, in another scene."""
+        return CollisionChecker(self.robot, scene)
+
+    def move(self, name: str, pose: Array) -> CollisionChecker:
+        """With the obstacle ``name`` at ``pose`` (4, 4) in the base frame."""
+        shape = self._obstacle(name)
+        obstacles = [other.at(pose) if other is shape else other for other in self.scene.obstacles]
+        return self.update(replace(self.scene, obstacles=obstacles))
+
+    def attach(self, name: str, position: Array) -> CollisionChecker:
+        """With the obstacle ``name`` fixed to the tool, as it stands while the joints are at ``position`` (D,)."""
+        shape = self._obstacle(name)
+        tool_from_shape = np.linalg.solve(self.robot.tool_pose(position), shape.pose)
+        others = [other for other in self.scene.obstacles if other is not shape]
+        return CollisionChecker(
+            self.robot.carrying(shape.at(tool_from_shape)), replace(self.scene, obstacles=others)
+        )
+
+    def detach(self, position: Array) -> CollisionChecker:
+        """With what the tool carries left as an obstacle, where it is while the joints are at ``position`` (D,)."""
+        carried = self.robot.carried
+        if carried is None:
+            raise InputError(f"{self.robot.name} carries nothing that it could put down")
+        released = carried.at(self.robot.tool_pose(position) @ carried.pose)
+        scene = replace(self.scene, obstacles=[*self.scene.obstacles, released])
+        return CollisionChecker(self.robot.unladen, scene)
 
     @cached_property
     def motion_bounds(self) -> Array:
         """(C, D): a bound on how fast each check's distance changes, in m per unit of each joint."""
-        kind, first, other = self.model.checks.T
-        motion_bounds = self.robot.hull_motion_bounds[first]
-        pairs = kind == SELF
-        a, b = motion_bounds[pairs], self.robot.hull_motion_bounds[other[pairs]]
-        motion_bounds[pairs] = np.where((a > 0) & (b > 0), 0, a + b)  # a joint above both moves them as one
-        return motion_bounds @ np.eye(len(self.robot.joint_names))[self.robot.tree.driver]
+        kinds, hulls, others = self.model.checks.T
+        by_link = self.robot.hull_motion_bounds[hulls]
+        is_pair = kinds == SELF
+        first = by_link[is_pair]
+        second = self.robot.hull_motion_bounds[others[is_pair]]
+        # A joint above both hulls moves them as one.
+        by_link[is_pair] = np.where((first > 0) & (second > 0), 0, first + second)
+        link_from_joint = np.eye(len(self.robot.joint_names))[self.robot.tree.driver]
+        return by_link @ link_from_joint
 
     def nearest(self, positions: Array, within: Array) -> tuple[Array, Array]:
-        """See ``nearest_contacts``."""
+        """The closest finding of each kind of check.
+
+        Args:
+            positions: Of the joints, (N, D).
+            within: How far to look for each kind, (3,), m; see ``by_kind``.
+
+        Returns:
+            Distances (N, 3) in m, capped at ``within``; and the check and the other solid (N, 3, 2), else -1.
+        """
         nearest = nearest_contacts(self.model, self._rows(positions), within, deadline.flag())
         deadline.check()
         return nearest
 
+    def obstacle_distances(self, positions: Array) -> Array:
+        """(N,): from the arm at positions (N, D) to the nearest obstacle, in m from 0 to ``FAR``."""
+        distances, _ = self.nearest(positions, by_kind(obstacles=FAR))
+        return np.maximum(distances[:, OBSTACLES], 0.0)
+
     def slack(self, positions: Array, most: float) -> Array:
         """(N,): by how much, up to ``most`` m, positions (N, D) exceed the distances required of them."""
-        return (self.nearest(positions, self.required + most)[0] - self.required).min(axis=1)
+        distances, _ = self.nearest(positions, self.required + most)
+        return (distances - self.required).min(axis=1)
 
     def contacts(self, positions: Array, within: Array, complete: bool = False) -> Contacts:
         """The findings at positions (N, D) that are closer than ``within`` (3,).
@@ -94,22 +166,51 @@ class CollisionChecker:
         """
         positions = self._rows(positions)
         most = _MOST_FINDINGS + 1 if complete else _MOST_FOR_A_HULL
-        count, capacity = 8 * len(positions) + 1, 0
+        capacity = 0
+        count = 8 * len(positions) + 1  # a guess; the kernel says how many rows it needs
         while count > capacity:
             capacity = count
-            keys, found = np.empty((capacity, 2), dtype=np.int64), np.empty((capacity, FOUND))
+            keys = np.empty((capacity, 2), dtype=np.int64)
+            findings = np.empty((capacity, FINDING_COLUMNS))
             gradients = np.zeros((capacity, positions.shape[1]))
-            count = all_contacts(self.model, positions, within, most, keys, found, gradients, deadline.flag())
+            count = all_contacts(
+                self.model, positions, within, most, keys, findings, gradients, deadline.flag()
+            )
             deadline.check()
             if count > _MOST_FINDINGS:
                 raise PlanningError(
                     f"the arm passes near more than {_MOST_FINDINGS:,} parts of obstacles; give meshes fewer faces"
                 )
-        keys, found = keys[:count], found[:count]
-        other = found[:, 0].astype(np.int64)
         return Contacts(
-            keys[:, 0], keys[:, 1], other, found[:, 1], found[:, 2:5], found[:, 5:], gradients[:count]
+            sample=keys[:count, 0],
+            check=keys[:count, 1],
+            other=findings[:count, OTHER].astype(np.int64),
+            distance=findings[:count, DISTANCE],
+            normal=findings[:count, NORMAL : NORMAL + 3],
+            point=findings[:count, POINT : POINT + 3],
+            gradient=gradients[:count],
         )
+
+    def gaps(self, positions: Array, hulls: Array, solids: Array, normals: Array) -> tuple[Array, Array]:
+        """How far hull n is beyond solid n along given directions. Unlike a distance, this is smooth in overlap.
+
+        Args:
+            positions: Of the joints, (N, D).
+            hulls, solids: Indices, (N,) each.
+            normals: Unit vectors in the base frame, (N, K, 3).
+
+        Returns:
+            The gaps (N, K) in m, and their gradients (N, K, D).
+        """
+        return gaps_along(self.model, self._rows(positions), hulls.copy(), solids.copy(), normals.copy())
+
+    def kinds(self, checks: Array) -> Array:
+        """``OBSTACLES``, ``SELF`` or ``REGION`` for each of ``checks``."""
+        return self.model.checks[checks, 0]
+
+    def hulls(self, checks: Array) -> Array:
+        """The arm's hull in each of ``checks``."""
+        return self.model.checks[checks, 1]
 
     def names(self, check: int, other: int) -> tuple[str, str]:
         """The link, and what it is near."""
@@ -124,7 +225,7 @@ class CollisionChecker:
     def fault(self, check: int, other: int, distance: float, when: str, time: float | None) -> PlanningError:
         """The refusal for a finding that is too close."""
         link, name = self.names(check, other)
-        kind = self.model.checks[check, 0]
+        kind, _, _ = self.model.checks[check]
         if kind == REGION:
             problem = f"{link} {'leaves' if distance <= 0 else 'reaches the edge of'} {name} {when}"
         elif distance <= 0:
@@ -132,33 +233,48 @@ class CollisionChecker:
         else:
             problem = f"{link} is {1000 * distance:.2f} mm from {name} {when}, and must be more than "
             problem += f"{1000 * self.required[kind]:g} mm from it"
-        if not self.motion_bounds[check].any() and kind == OBSTACLES:
+        if kind == OBSTACLES and not self.motion_bounds[check].any():
             problem += f"; if it stands on it, give {name} 'touchable_by: [{link}]'"
         return PlanningError(problem, link, name, time)
 
     def require_clear(self, position: Array, when: str, time: float | None = None) -> None:
-        """Raise PlanningError unless the arm at ``position`` (D,) keeps every required distance."""
+        """Raise PlanningError unless the arm at ``position`` (D,) keeps every required distance.
+
+        Args:
+            when: Ends the message, as in "at the start".
+            time: Of the motion, s, for the error.
+        """
         contacts = self.contacts(position[None], self.required + 1e-12)
         if len(contacts.check):
-            worst = np.argmin(contacts.distance - self.required[self.model.checks[contacts.check, 0]])
+            worst = np.argmin(contacts.distance - self.required[self.kinds(contacts.check)])
             raise self.fault(
                 contacts.check[worst], contacts.other[worst], contacts.distance[worst], when, time
             )
         # Triangles are only a surface. A motion that never meets them stays on the side where it begins.
         for shape in self.scene.obstacles:
             if isinstance(shape, Mesh):
-                poses = np.linalg.inv(shape.pose) @ self.robot.link_poses(position)
-                points = np.array(
-                    [transform(poses[hull.link], hull.vertices[0]) for hull in self.robot.hulls]
-                )
-                for index in np.flatnonzero(inside_mesh(shape.vertices, shape.faces, points)):
-                    link = self.robot.link_names[self.robot.hulls[index].link]
+                for link in self._links_inside(shape, position):
                     if link not in shape.touchable_by:
                         raise PlanningError(f"{link} is inside {shape.name} {when}", link, shape.name, time)
 
+    def _links_inside(self, mesh: Mesh, position: Array) -> Sequence[str]:
+        hulls = self.robot.hulls
+        mesh_from_link = np.linalg.inv(mesh.pose) @ self.robot.link_poses(position)
+        points = np.array([transform(mesh_from_link[hull.link], hull.vertices[0]) for hull in hulls])
+        is_inside = inside_mesh(mesh.vertices, mesh.faces, points)
+        return [self.robot.link_names[hulls[index].link] for index in np.flatnonzero(is_inside)]
+
+    def _obstacle(self, name: str) -> Shape:
+        named = [shape for shape in self.scene.obstacles if shape.name == name]
+        if len(named) != 1:
+            names = (shape.name for shape in self.scene.obstacles)
+            raise InputError(f"{len(named)} obstacles are named '{name}', not one; {suggest(name, names)}")
+        return named[0]
+
     def _rows(self, positions: Array) -> Array:
         # Compiled code checks no index, and would read on past the end of a short row.
-        rows, joints = np.array(positions, dtype=float, order="C"), len(self.robot.joint_names)
+        rows = np.array(positions, dtype=float, order="C")
+        joints = len(self.robot.joint_names)
         if rows.shape[1:] != (joints,):
             raise InputError(f"{self.robot.name} needs rows of {joints} joint positions, not {rows.shape}")
         return rows
@@ -166,78 +282,4 @@ class CollisionChecker:
 
 def clearances(robot: Robot, scene: Scene, positions: Array) -> Array:
     """Distance (N,) from the arm to the nearest obstacle at positions (N, D), in m from 0 to ``FAR``."""
-    distances = CollisionChecker(robot, scene).nearest(positions, np.array([FAR, 0.0, 0.0]))[0]
-    return np.maximum(distances[:, OBSTACLES], 0.0)
-
-
-def _model(robot: Robot, scene: Scene, padding: Array | None) -> CollisionModel:
-    shapes = scene.obstacles
-    touchable = np.zeros((len(shapes), len(robot.link_names)), dtype=bool)
-    for index, shape in enumerate(shapes):
-        touchable[index, _touching_links(robot, shape)] = True
-    solids = pack_solids([solid for shape in shapes for solid in shape.solids])
-    solid_shape = np.repeat(np.arange(len(shapes)), [len(shape.solids) for shape in shapes])
-    if padding is not None:
-        solids.rounding[:, 1] += padding[solid_shape]
-        solids.balls[:, 3] += padding[solid_shape]
-    shape_pose = np.array([shape.pose for shape in shapes]).reshape(-1, 4, 4)
-    checks = [(OBSTACLES, hull, 0) for hull in range(len(robot.hulls)) if shapes]
-    checks += [(SELF, a, b) for a, b in robot.self_pairs.tolist()]
-    for index, region in enumerate(scene.regions):
-        checks += [(REGION, hull, index) for hull in _confined_hulls(robot, region)]
-    return CollisionModel(
-        robot.tree,
-        robot.solids,
-        np.array([hull.link for hull in robot.hulls], dtype=np.int64),
-        solids,
-        solid_shape,
-        shape_pose,
-        touchable,
-        _boxes(solids, shape_pose[solid_shape]),
-        np.array([region.shape.pose for region in scene.regions]).reshape(-1, 4, 4),
-        np.array([_walls(region.shape) for region in scene.regions]).reshape(-1, 5),
-        np.array(checks, dtype=np.int64).reshape(-1, 3),
-    )
-
-
-def _touching_links(robot: Robot, shape: Shape) -> list[int]:
-    for link in shape.touchable_by:
-        if link not in robot.link_names:
-            raise InputError(
-                f"{shape.name}: touchable_by: no link '{link}'; {suggest(link, robot.link_names)}"
-            )
-    return [robot.link_names.index(link) for link in shape.touchable_by]
-
-
-def _confined_hulls(robot: Robot, region: Region) -> list[int]:
-    groups = rigid_groups(robot.tree)
-    tool = groups[robot.link_names.index(robot.tool_link)]
-    confined = groups == tool if region.applies_to == "tool" else groups > 0
-    confined[_touching_links(robot, region.shape)] = False
-    hulls = [index for index, hull in enumerate(robot.hulls) if confined[hull.link]]
-    if not hulls:
-        raise InputError(
-            f"{region.shape.name} applies to no link of {robot.name} that has collision geometry"
-        )
-    return hulls
-
-
-def _walls(shape: Shape) -> list[float]:
-    """A row of ``CollisionModel.region_size``."""
-    if isinstance(shape, Box):
-        return [*(edge / 2 for edge in shape.size), np.inf, np.inf]
-    if isinstance(shape, Cylinder):
-        return [np.inf, np.inf, shape.height / 2, shape.radius, np.inf]
-    assert isinstance(shape, Sphere)
-    return [np.inf, np.inf, np.inf, np.inf, shape.radius]
-
-
-def _boxes(solids: PackedSolids, poses: Array) -> BoxTree:
-    if not len(poses):
-        return box_tree(np.zeros((0, 3)), np.zeros((0, 3)))
-    each = np.repeat(poses, np.diff(solids.offsets), axis=0)
-    points = np.einsum("nij,nj->ni", each[:, :3, :3], solids.vertices) + each[:, :3, 3]
-    rounding, first = solids.rounding.sum(axis=1, keepdims=True), solids.offsets[:-1]
-    return box_tree(
-        np.minimum.reduceat(points, first) - rounding, np.maximum.reduceat(points, first) + rounding
-    )
+    return CollisionChecker(robot, scene).obstacle_distances(positions)

@@ -14,21 +14,31 @@ from cml_robot.geometry.distance_kernels import (
     column,
     dot,
     gap,
-    penetration,
     place,
     rotate,
     row,
     scale,
     separation,
 )
+from cml_robot.geometry.solid_kernels import SIMPLEX_SHAPE, distance_between, distance_of_pair, placed
 from cml_robot.geometry.solids import PackedSolids
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 from cml_robot.util.arrays import Array
-from cml_robot.util.compiled import borrowing, compiled, inlined
+from cml_robot.util.compiled import borrowing, compiled
 
-OBSTACLES, SELF, REGION = 0, 1, 2
+# The kinds of check.
+OBSTACLES = 0
+SELF = 1
+REGION = 2
+
+# The columns of a finding.
+OTHER = 0  # the solid, hull or region that is near
+DISTANCE = 1
+NORMAL = 2  # three columns: the way out
+POINT = 5  # three columns: the hull's nearest point
+FINDING_COLUMNS = 8
+
 _LARGE_NODE = 64  # nodes below one that is worth an exact test against a hull
-FOUND = 8  # columns of a finding: the other solid, the distance, the normal, the hull's nearest point
 
 
 class CollisionModel(NamedTuple):
@@ -47,60 +57,61 @@ class CollisionModel(NamedTuple):
     checks: Array  # (C, 3): OBSTACLES, SELF or REGION; a hull; the other hull or the region
 
 
-@inlined
-def placed(solids: PackedSolids, index: int, pose: Array) -> Placed:
-    """One solid at a pose."""
-    vertices = solids.vertices[solids.offsets[index] : solids.offsets[index + 1]]
-    return vertices, solids.rounding[index, 0], solids.rounding[index, 1], pose
-
-
 @borrowing
-def _record(found: Array, count: int, other: int, distance: float, normal: Vector, point: Vector) -> None:
-    if count < len(found):
-        found[count, 0], found[count, 1] = other, distance
+def _record(findings: Array, slot: int, other: int, distance: float, normal: Vector, point: Vector) -> None:
+    if slot < len(findings):
+        findings[slot, OTHER] = other
+        findings[slot, DISTANCE] = distance
         for k in range(3):
-            found[count, 2 + k], found[count, 5 + k] = normal[k], point[k]
+            findings[slot, NORMAL + k] = normal[k]
+            findings[slot, POINT + k] = point[k]
 
 
 @borrowing
-def distance_between(
-    a: Placed, b: Placed, guess: Vector, within: float, deep: bool, simplex: Array
-) -> tuple[float, Vector, Vector]:
-    """As ``separation``; with ``deep``, an overlap gives its depth and the way out."""
-    distance, normal, point = separation(a, b, guess, (0.0, 0.0, 0.0), within, simplex)
-    if deep and distance + a[2] + b[2] <= 1e-7:
-        return penetration(a, b, normal, simplex)
-    return distance, normal, point
+def _vector(findings: Array, slot: int, first: int) -> Vector:
+    return findings[slot, first], findings[slot, first + 1], findings[slot, first + 2]
+
+
+@borrowing
+def _farthest(findings: Array, count: int) -> int:
+    """Which of the first ``count`` findings is farthest away."""
+    farthest = 0
+    for slot in range(min(count, len(findings))):
+        if findings[slot, DISTANCE] > findings[farthest, DISTANCE]:
+            farthest = slot
+    return farthest
 
 
 @borrowing
 def _depth_in_region(hull: Placed, pose: Array, size: Array) -> tuple[float, Vector, Vector]:
     """Distance from a hull to the outside of a region. As that is convex, the vertices decide."""
-    best, normal, point = np.inf, (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
-    for i in range(len(hull[0])):
-        vertex = place(hull[3], row(hull[0], i))
+    vertices, _, radius, hull_pose = hull
+    least = np.inf
+    normal = (0.0, 0.0, 1.0)
+    point = (0.0, 0.0, 0.0)
+    for i in range(len(vertices)):
+        vertex = place(hull_pose, row(vertices, i))
         offset = add(vertex, -1.0, column(pose, 3))
-        x, y, z = dot(offset, column(pose, 0)), dot(offset, column(pose, 1)), dot(offset, column(pose, 2))
+        x = dot(offset, column(pose, 0))
+        y = dot(offset, column(pose, 1))
+        z = dot(offset, column(pose, 2))
+        # Towards each wall that ``size`` can describe: three pairs of planes, a tube and a sphere.
         outward = ((x, 0.0, 0.0), (0.0, y, 0.0), (0.0, 0.0, z), (x, y, 0.0), (x, y, z))
         for wall in range(5):
             length = np.sqrt(dot(outward[wall], outward[wall]))
-            if size[wall] - length < best:
-                best, normal, point = (
-                    size[wall] - length,
-                    scale(-1 / max(length, 1e-12), outward[wall]),
-                    vertex,
-                )
-    return best - hull[2], rotate(pose, normal), point
+            if size[wall] - length < least:
+                least = size[wall] - length
+                normal = scale(-1 / max(length, 1e-12), outward[wall])
+                point = vertex
+    return least - radius, rotate(pose, normal), point
 
 
 @borrowing
-def _farthest(found: Array, count: int) -> int:
-    """Which of the first ``count`` findings is farthest away."""
-    farthest = 0
-    for i in range(min(count, len(found))):
-        if found[i, 1] > found[farthest, 1]:
-            farthest = i
-    return farthest
+def _distance_to_box(boxes: Array, node: int, point: Vector) -> float:
+    square = 0.0
+    for k in range(3):
+        square += max(boxes[node, k] - point[k], point[k] - boxes[node, 3 + k], 0.0) ** 2
+    return np.sqrt(square)
 
 
 @borrowing
@@ -108,16 +119,59 @@ def _is_beyond_node(
     hull: Placed, centre: Vector, model: CollisionModel, node: int, within: float, simplex: Array
 ) -> bool:
     """Whether a hull is at least ``within`` m from the ball round a node's box. Its own ball is far looser."""
-    box = model.boxes.boxes
-    lower = row(box, node)
-    diagonal = add((box[node, 3], box[node, 4], box[node, 5]), -1.0, lower)
+    lower = row(model.boxes.boxes, node)
+    diagonal = add(_vector(model.boxes.boxes, node, 3), -1.0, lower)
     middle = add(lower, 0.5, diagonal)
     identity = model.tree.origin[0]
     ball_at_origin = (identity[3:], 0.0, np.sqrt(dot(diagonal, diagonal)) / 2, identity)
     apart = add(centre, -1.0, middle)
-    return separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, simplex)[0] >= max(
-        within, 0.0
-    )
+    distance, _, _ = separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, simplex)
+    return distance >= max(within, 0.0)
+
+
+@borrowing
+def _scan_obstacles(
+    model: CollisionModel,
+    index: int,
+    poses: Array,
+    within: float,
+    most: int,
+    findings: Array,
+    simplex: Array,
+    too_late: Array,
+) -> int:
+    """``scan`` for the hull ``index``, by a walk down the tree of boxes."""
+    tree = model.boxes
+    link = model.hull_link[index]
+    centre = place(poses[link], row(model.hulls.balls, index))
+    radius = model.hulls.balls[index, 3]
+    hull = placed(model.hulls, index, poses[link])
+    count = 0
+    node = 0
+    while node < len(tree.skip) and not too_late[0]:
+        if _distance_to_box(tree.boxes, node, centre) - radius >= within:
+            node = tree.skip[node]
+            continue
+        is_large = tree.skip[node] - node > _LARGE_NODE
+        if is_large and _is_beyond_node(hull, centre, model, node, within, simplex):
+            node = tree.skip[node]
+            continue
+        solid = tree.item[node]
+        node += 1
+        if solid < 0 or model.touchable[model.solid_shape[solid], link]:
+            continue
+        pose = model.shape_pose[model.solid_shape[solid]]
+        apart = add(centre, -1.0, place(pose, row(model.solids.balls, solid)))
+        obstacle = placed(model.solids, solid, pose)
+        distance, normal, point = distance_between(hull, obstacle, apart, within, most > 1, simplex)
+        if distance >= within:
+            continue
+        slot = count if count < most else _farthest(findings, count)
+        _record(findings, slot, solid, distance, normal, point)
+        count = min(count + 1, most)
+        if count == most and most <= len(findings):
+            within = findings[_farthest(findings, count), DISTANCE]
+    return count
 
 
 @borrowing
@@ -127,90 +181,58 @@ def scan(
     poses: Array,
     within: float,
     most: int,
-    found: Array,
+    findings: Array,
     simplex: Array,
     too_late: Array,
 ) -> int:
-    """Write to ``found`` (rows, FOUND) what one check finds closer than ``within``; return the count.
+    """Find what one check has closer than ``within`` m, and return the count.
 
-    Only the ``most`` closest are kept. If that is 1, the depth of an overlap is not worked out. Once ``too_late[0]``
-    is true the scan ends, and its result means nothing.
+    Args:
+        poses: Of the links, (L, 4, 4).
+        most: Only so many of the closest are kept. If it is 1, the depth of an overlap is not worked out.
+        findings: Written to, (rows, FINDING_COLUMNS), as far as the rows go.
+        too_late: (1,); once it is true the scan ends, and its result means nothing.
     """
-    nearest = most == 1
-    kind, index, other = model.checks[check, 0], model.checks[check, 1], model.checks[check, 2]
-    hulls, link = model.hulls, model.hull_link[index]
-    centre, radius = place(poses[link], row(hulls.balls, index)), hulls.balls[index, 3]
-    if kind != OBSTACLES:
-        if kind == REGION:
-            hull = placed(hulls, index, poses[link])
-            distance, normal, point = _depth_in_region(
-                hull, model.region_pose[other], model.region_size[other]
-            )
-        else:
-            pose = poses[model.hull_link[other]]
-            apart = add(centre, -1.0, place(pose, row(hulls.balls, other)))
-            if np.sqrt(dot(apart, apart)) - radius - hulls.balls[other, 3] >= within:
-                return 0
-            hull = placed(hulls, index, poses[link])
-            distance, normal, point = distance_between(
-                hull, placed(hulls, other, pose), apart, within, not nearest, simplex
-            )
-        _record(found, 0, other, distance, normal, point)
-        return 0 if distance >= within else 1
-    count, node, boxes = 0, 0, model.boxes
-    while node < len(boxes.skip) and not too_late[0]:
-        square = 0.0
-        for k in range(3):
-            square += max(boxes.boxes[node, k] - centre[k], centre[k] - boxes.boxes[node, 3 + k], 0.0) ** 2
-        if np.sqrt(square) - radius >= within:
-            node = boxes.skip[node]
-            continue
-        if boxes.skip[node] - node > _LARGE_NODE:
-            hull = placed(hulls, index, poses[link])
-            if _is_beyond_node(hull, centre, model, node, within, simplex):
-                node = boxes.skip[node]
-                continue
-        solid = boxes.item[node]
-        node += 1
-        if solid < 0 or model.touchable[model.solid_shape[solid], link]:
-            continue
-        pose = model.shape_pose[model.solid_shape[solid]]
-        apart = add(centre, -1.0, place(pose, row(model.solids.balls, solid)))
-        hull, obstacle = placed(hulls, index, poses[link]), placed(model.solids, solid, pose)
-        distance, normal, point = distance_between(hull, obstacle, apart, within, not nearest, simplex)
-        if distance >= within:
-            continue
-        slot = count if count < most else _farthest(found, count)
-        _record(found, slot, solid, distance, normal, point)
-        count = min(count + 1, most)
-        if count == most and most <= len(found):
-            within = found[_farthest(found, count), 1]
-    return count
+    kind = model.checks[check, 0]
+    index = model.checks[check, 1]
+    other = model.checks[check, 2]
+    if kind == OBSTACLES:
+        return _scan_obstacles(model, index, poses, within, most, findings, simplex, too_late)
+    pose = poses[model.hull_link[index]]
+    if kind == REGION:
+        hull = placed(model.hulls, index, pose)
+        distance, normal, point = _depth_in_region(hull, model.region_pose[other], model.region_size[other])
+    else:
+        other_pose = poses[model.hull_link[other]]
+        distance, normal, point = distance_of_pair(
+            model.hulls, index, other, pose, other_pose, within, most > 1, simplex
+        )
+    if distance >= within:
+        return 0
+    _record(findings, 0, other, distance, normal, point)
+    return 1
 
 
 @compiled
 def nearest_contacts(
     model: CollisionModel, positions: Array, within: Array, too_late: Array
 ) -> tuple[Array, Array]:
-    """The closest finding of each kind of check at positions (N, D), if below ``within`` (3,).
-
-    Returns:
-        Distances (N, 3), capped at ``within``, and the check and other solid (N, 3, 2), else -1.
-    """
-    distances, culprits = np.empty((len(positions), 3)), np.full((len(positions), 3, 2), -1)
-    poses, found, simplex = np.empty((len(model.tree.parent), 4, 4)), np.empty((1, FOUND)), np.zeros((4, 7))
+    """See ``CollisionChecker.nearest``."""
+    distances = np.empty((len(positions), 3))
+    culprits = np.full((len(positions), 3, 2), -1)
+    poses = np.empty((len(model.tree.parent), 4, 4))
+    findings = np.empty((1, FINDING_COLUMNS))
+    simplex = np.zeros(SIMPLEX_SHAPE)
     for n in range(len(positions)):
         place_links(model.tree, positions[n], poses)
         for kind in range(3):
             distances[n, kind] = within[kind]
         for check in range(len(model.checks)):
             kind = model.checks[check, 0]
-            if scan(model, check, poses, distances[n, kind], 1, found, simplex, too_late):
-                distances[n, kind], culprits[n, kind, 0], culprits[n, kind, 1] = (
-                    found[0, 1],
-                    check,
-                    int(found[0, 0]),
-                )
+            if scan(model, check, poses, distances[n, kind], 1, findings, simplex, too_late):
+                distances[n, kind] = findings[0, DISTANCE]
+                culprits[n, kind, 0] = check
+                culprits[n, kind, 1] = int(findings[0, OTHER])
     return distances, culprits
 
 
@@ -221,35 +243,38 @@ def all_contacts(
     within: Array,
     most: int,
     keys: Array,
-    found: Array,
+    findings: Array,
     gradients: Array,
     too_late: Array,
 ) -> int:
     """The findings below ``within`` (3,) at positions (N, D), up to the ``most`` closest for each sample and check.
 
     If the count that it returns exceeds the arrays, call again with longer ones.
-    Fills ``keys`` (rows, 2) with sample and check, ``found`` (rows, FOUND), and adds d distance / dq to
-    ``gradients`` (rows, D).
+
+    Args:
+        keys: Filled with each finding's sample and check, (rows, 2).
+        findings: Filled, (rows, FINDING_COLUMNS).
+        gradients: d distance / dq is added to these, (rows, D).
     """
-    poses, simplex = np.empty((len(model.tree.parent), 4, 4)), np.zeros((4, 7))
+    poses = np.empty((len(model.tree.parent), 4, 4))
+    simplex = np.zeros(SIMPLEX_SHAPE)
     count = 0
     for n in range(len(positions)):
         place_links(model.tree, positions[n], poses)
         for check in range(len(model.checks)):
-            kind, first = model.checks[check, 0], min(count, len(found))
-            count += scan(model, check, poses, within[kind], most, found[first:], simplex, too_late)
-            for i in range(first, min(count, len(found))):
-                keys[i, 0], keys[i, 1] = n, check
-                normal, point = (
-                    (found[i, 2], found[i, 3], found[i, 4]),
-                    (found[i, 5], found[i, 6], found[i, 7]),
-                )
-                add_gradient(
-                    model.tree, poses, model.hull_link[model.checks[check, 1]], point, normal, gradients[i]
-                )
+            kind = model.checks[check, 0]
+            first = min(count, len(findings))
+            count += scan(model, check, poses, within[kind], most, findings[first:], simplex, too_late)
+            for slot in range(first, min(count, len(findings))):
+                keys[slot, 0] = n
+                keys[slot, 1] = check
+                normal = _vector(findings, slot, NORMAL)
+                point = _vector(findings, slot, POINT)
+                link = model.hull_link[model.checks[check, 1]]
+                add_gradient(model.tree, poses, link, point, normal, gradients[slot])
                 if kind == SELF:
-                    link = model.hull_link[model.checks[check, 2]]
-                    add_gradient(model.tree, poses, link, point, scale(-1.0, normal), gradients[i])
+                    other_link = model.hull_link[model.checks[check, 2]]
+                    add_gradient(model.tree, poses, other_link, point, scale(-1.0, normal), gradients[slot])
     return count
 
 
@@ -257,11 +282,7 @@ def all_contacts(
 def gaps_along(
     model: CollisionModel, positions: Array, hulls: Array, solids: Array, normals: Array
 ) -> tuple[Array, Array]:
-    """How far hull n is beyond solid n along each of unit ``normals`` (N, K, 3), at positions (N, D).
-
-    Returns:
-        The gaps (N, K) in m, and their gradients (N, K, D).
-    """
+    """See ``CollisionChecker.gaps``."""
     gaps = np.empty((len(positions), normals.shape[1]))
     gradients = np.zeros((len(positions), normals.shape[1], positions.shape[1]))
     poses = np.empty((len(model.tree.parent), 4, 4))

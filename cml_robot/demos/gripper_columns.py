@@ -6,10 +6,11 @@ import re
 
 import numpy as np
 
+from cml_robot.demos.gripper_signals import events_from_opening, events_from_presses, without_blips
 from cml_robot.demos.holes import filled
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
-from cml_robot.motion.gripper import GripperEvent, events_from_opening, events_from_presses, without_blips
+from cml_robot.motion.gripper import GripperEvent
 from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array
 

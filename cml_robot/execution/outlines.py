@@ -17,20 +17,20 @@ class SceneOutline:
     data: bytes
 
 
-class ProximityOutline(CollisionChecker):
+class CheckerOutline(CollisionChecker):
     """Only arrays and names. It answers ``nearest`` and ``names``, once it has been given its ``robot``."""
 
     def __init__(self, checker: CollisionChecker) -> None:
-        self.layout = checker.layout
+        self.model = checker.model
         self.required = checker.required
         self._obstacles = [shape.name for shape in checker.scene.obstacles]
         self._regions = [region.shape.name for region in checker.scene.regions]
 
     def names(self, check: int, other: int) -> tuple[str, str]:
-        kind, hull, _ = self.layout.checks[check]
-        link = self.robot.link_names[self.layout.hull_link[hull]]
+        kind, hull, _ = self.model.checks[check]
+        link = self.robot.link_names[self.model.hull_link[hull]]
         if kind == OBSTACLES:
-            return link, self._obstacles[self.layout.solid_shape[other]]
+            return link, self._obstacles[self.model.solid_shape[other]]
         if kind == REGION:
             return link, self._regions[other]
         return super().names(check, other)

@@ -11,7 +11,7 @@ from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan
-from cml_robot.execution.outlines import ProximityOutline
+from cml_robot.execution.outlines import CheckerOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.progress import Progress
 from cml_robot.execution.run_log import RunLog
@@ -127,10 +127,10 @@ class Run:
     def change_scene(self, scene: Scene) -> None:
         """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
         checker = CollisionChecker(self._robot, scene)
-        self.enter_scene(ProximityOutline(checker))
+        self.enter_scene(CheckerOutline(checker))
         self.proof.check(checker, self.progress.reached)
 
-    def enter_scene(self, checker: ProximityOutline) -> None:
+    def enter_scene(self, checker: CheckerOutline) -> None:
         """Measure in a new scene from now on. ``checker`` was laid out for ``proof.robot``, in any process."""
         checker.robot = self._robot
         self._present = checker

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from cml_robot.errors import InputError
 from cml_robot.geometry import pose_uncertainty
@@ -57,6 +58,12 @@ class Shape:
                 f"the shape is larger or farther away than {MAX_EXTENT:g} m; lengths are in metres"
                 + (", so check its 'scale'" if isinstance(self, Mesh) else "")
             )
+
+    def at(self, pose: Array) -> Shape:
+        """The same shape at another pose (4, 4)."""
+        return replace(
+            self, position=pose[:3, 3].tolist(), orientation=Rotation.from_matrix(pose[:3, :3]).as_quat()
+        )
 
     def _set(self, key: str, value: Any) -> None:
         object.__setattr__(self, key, value)

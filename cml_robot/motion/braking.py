@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cml_robot.motion.limits import Limits
 from cml_robot.motion.retiming import overload
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
-from cml_robot.robot.limits import Limits
 from cml_robot.util.arrays import Array
 
 _SHORTEST = 0.04  # s

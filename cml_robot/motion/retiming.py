@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
+from cml_robot.motion.limits import Limits
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
-from cml_robot.robot.limits import Limits
 from cml_robot.util.arrays import Array
 
 _KNOTS_PER_SPAN = 4
 _HEADROOM = 1.02  # on each slowing, so that the loop ends
 _SLOWINGS = 30
 _HURRIES = 1.12 ** np.arange(20)  # factors on the pace, which make up for where limits slow a motion
+_JOINING_KNOTS = 16  # over which the slowness goes from that of a moving end to the pace
+
+
+class EndSlowness(NamedTuple):
+    """The dt/dphase, in s, that an end must have to keep its velocity and acceleration; None at rest."""
+
+    start: float | None = None
+    goal: float | None = None
+
+
+_AT_REST = EndSlowness()
 
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
@@ -28,30 +40,52 @@ def overload(trajectory: Trajectory, limits: Limits) -> Array:
     return np.max(ratios, axis=0)
 
 
-def retime(control: Array, pace: Array, joint_names: Sequence[str], limits: Limits) -> Trajectory:
+def retime(
+    control: Array, pace: Array, joint_names: Sequence[str], limits: Limits, ends: EndSlowness = _AT_REST
+) -> Trajectory:
     """A trajectory along the spline ``control`` (M, D), whose knots lie at evenly spaced phases.
 
     Args:
         pace: Increasing times (N,) in s at which evenly spaced phases should be reached.
+
+    Raises:
+        PlanningError: If a moving end is too fast for the limits.
     """
     phases = np.linspace(0, 1, _KNOTS_PER_SPAN * (len(control) - spline.DEGREE) + 1)
     curve = spline.curve(control)
     path = np.stack([curve(phases, order) for order in range(3)])
-    path[0, [0, -1]], path[1:, [0, -1]] = control[[0, -1]], 0.0
+    # The spline meets its ends only up to rounding.
+    for end, end_slowness in zip((0, -1), ends):
+        path[0, end] = control[end]
+        if end_slowness is None:
+            path[1:, end] = 0.0
+
     # The state is the slowness dt/dphase at each knot. Smoothing it keeps the total time.
     edges = np.clip(np.r_[phases - phases[1] / 2, 1], 0, 1)
     slowness = np.diff(np.interp(edges, np.linspace(0, 1, len(pace)), pace)) / np.diff(edges)
     slowness = gaussian_filter1d(np.maximum(slowness, 1e-3), 1.5, mode="mirror")
     for _ in range(_SLOWINGS):
-        trajectory = _timed(path, slowness, joint_names)
+        trajectory = _timed(path, _joined_to_ends(slowness, ends), joint_names)
         excess = overload(trajectory, limits)
         if excess.max() <= 1:
             return trajectory
-        needed = np.log(np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0))
-        slowness = slowness * np.exp(
-            gaussian_filter1d(maximum_filter1d(np.r_[needed, 0], 7), 2.0, mode="nearest")
-        )
+        log_slowing = np.log(np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0))
+        widened = maximum_filter1d(np.r_[log_slowing, 0], 7)
+        slowness = slowness * np.exp(gaussian_filter1d(widened, 2.0, mode="nearest"))
+    if ends != _AT_REST:
+        raise PlanningError("the path cannot be joined at that speed within the robot's limits")
     return trajectory.scaled(1 / (excess.max() * _HEADROOM))
+
+
+def _joined_to_ends(slowness: Array, ends: EndSlowness) -> Array:
+    """The slowness (K,), but constant over the first piece from each moving end, and eased in from there."""
+    joining = min(_JOINING_KNOTS, len(slowness) // 2 - 1)
+    u = np.clip((np.arange(len(slowness)) - 1) / joining, 0, 1)
+    share_of_start = 1 - u**2 * (3 - 2 * u)
+    for end_slowness, share in zip(ends, (share_of_start, share_of_start[::-1])):
+        if end_slowness is not None:
+            slowness = slowness ** (1 - share) * end_slowness**share
+    return slowness
 
 
 def retime_to(

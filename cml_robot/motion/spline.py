@@ -28,6 +28,14 @@ def curve(control: Array) -> BSpline:
     return BSpline.construct_fast(knots(len(control)), np.array(control, dtype=float, order="C"), DEGREE)
 
 
+def initial_control(count: int, position: Array, velocity: Array, acceleration: Array) -> Array:
+    """The first three of ``count`` control points, (3, D), from q and its two derivatives in phase, each (D,)."""
+    span = 1 / (count - DEGREE)
+    first_step = velocity * span / DEGREE
+    second_step = 2 * (first_step + acceleration * span**2 / (DEGREE * (DEGREE - 1)))
+    return position + np.cumsum([np.zeros(len(position)), first_step, second_step], axis=0)
+
+
 def local_basis(count: int, phases: Array, derivative: int = 0) -> tuple[Array, Array]:
     """The basis without its zeros: q(phases[n]) = weights[n] @ control[first[n] : first[n] + 6].
 

@@ -1,40 +1,40 @@
-"""Planning under doubt: a game bends the legs until they seldom collide, and a fresh sample bounds the risk."""
+"""Planning under pose uncertainty: a game bends the segments until they seldom collide, and a sample bounds the risk."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.checker import CollisionChecker, by_kind
 from cml_robot.errors import PlanningError
 from cml_robot.games.algorithms import Round, oracle_game
 from cml_robot.games.players import SwapRegretPlayer
 from cml_robot.games.shrinking import shrink
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.hinge import Hinge
+from cml_robot.planning.risk_samples import Samples
 from cml_robot.planning.segment import Segment, SegmentProblem, SegmentSolver
 from cml_robot.safety import risk
 from cml_robot.safety.risk import RiskBound
 from cml_robot.safety.sample_collisions import Collisions, collisions
-from cml_robot.scene.samples import FRESH, TRAINING, VALIDATION, SceneSample, observed_scenes
-from cml_robot.scene.scene import Scene
-from cml_robot.trajopt.constraints.clearance import MARGIN
-from cml_robot.trajopt.rrt_connect import SplinePath
+from cml_robot.scene.samples import observed_scenes
+from cml_robot.trajopt.constraints.base import MARGIN
+from cml_robot.trajopt.problem import SplinePath
 from cml_robot.util.arrays import Array
 
 Segments = tuple[Segment, ...]
 Game = Callable[[Callable[[Array], Segments], Callable[[Segments], Array]], Iterator[Round[Segments]]]
 
-# Each sample is large enough to expect this many collisions, up to a limit on its size.
-_SIZES = {TRAINING: (8, 2000), VALIDATION: (120, 40_000), FRESH: (400, 200_000)}
-_PASSING = 0.98  # the chance with which a trajectory that meets the game's target should pass
 _RETRY = 0.6  # share of the last collision rate that the next try aims for
-_ROUNDS, _PATIENCE, _NEAR_ENOUGH = 12, 4, 0.85
-_WORTH, _DETOUR = 0.15, 1e4
+_ROUNDS = 12
+_PATIENCE = 4  # rounds in which the collision rate must fall
+_NEAR_ENOUGH = 0.85  # share of the target; a lower rate is bought with needless cost
+_HINGE_WORTH = 0.15  # share of the added cost that the hinge is worth at the target, at equal weights
+_DETOUR_COST = 1e4
 _WIDER = 0.8  # deviations
 _RELAXED = 1.25  # a game seldom lowers the cost of the wider start by more than this factor
 _ATTEMPTS = 5  # for a padded start that is only an aid
@@ -47,101 +47,73 @@ def two_dataset_game(
     return oracle_game(oracle, violations, SwapRegretPlayer(1, rate=1.5), radius=0.01)
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """The three samples, the collision rate that the game aims for, and the ``limit``, which passes half of the time."""
-
-    training: SceneSample
-    validation: SceneSample
-    fresh: SceneSample
-    target: float
-    limit: float
-
-    @classmethod
-    def draw(cls, scene: Scene, seed: int) -> Samples:
-        """Raises ``PlanningError`` if too few poses were observed to support the scene's risk."""
-
-        def sample(role: int, rate: float, most: float = np.inf) -> SceneSample:
-            expected, limit = _SIZES[role]
-            return SceneSample(scene, role, int(min(expected / rate, limit, most)), seed)
-
-        observed, needed = observed_scenes(scene), 2 * risk.scenes_needed(scene.risk, risk.SIGNIFICANCES[0])
-        if observed is not None and observed < needed:
-            name = next(each.name for each in scene.obstacles if len(each.observed_poses or ()) == observed)
-            raise PlanningError(
-                f"{name} has {observed} observed poses, and a risk of {scene.risk:g} needs at least {needed}; "
-                "observe more, accept more risk, or give position_std in their place",
-                obstacle=name,
-            )
-        fresh = sample(FRESH, scene.risk, np.inf if observed is None else observed - observed // 2)
-        sure, limit = (
-            risk.passing_rate(scene.risk, fresh.size, risk.SIGNIFICANCES[0], chance)
-            for chance in (_PASSING, 0.5)
-        )
-        target = max(sure, limit / 4)
-        return cls(sample(TRAINING, target), sample(VALIDATION, target), fresh, target, limit)
-
-
 class ChanceConstrainedPlanner:
-    """Makes safer legs from ``nominal``, the legs for ``stages`` that ignore the doubt."""
+    """Makes safer segments from ``nominal``, which solve ``problems`` for the obstacles' poses as given."""
 
     def __init__(
-        self, solver: SegmentSolver, stages: Sequence[SegmentProblem], nominal: Segments, samples: Samples
+        self, solver: SegmentSolver, problems: Sequence[SegmentProblem], nominal: Segments, samples: Samples
     ) -> None:
-        self._solver, self._stages, self._nominal, self._samples = solver, stages, nominal, samples
-        self._checker, self._risk = solver.checker, solver.checker.scene.risk
-        self._found: dict[Segment, Collisions] = {}
-        self._ends = np.concatenate([leg.route.control[[0, -1]] for leg in nominal])
+        self._solver = solver
+        self._problems = problems
+        self._nominal = nominal
+        self._samples = samples
+        self._checker = problems[0].problem.checker
+        self._risk = self._checker.scene.risk
+        self._validated: dict[Segment, Collisions] = {}
+        self._rests = np.concatenate([segment.path.control[[0, -1]] for segment in nominal])
 
-    def hedge(self, join: Callable[[Segments], Trajectory]) -> tuple[Segments, RiskBound]:
+    def solve(self, join: Callable[[Segments], Trajectory]) -> tuple[Segments, RiskBound]:
         """Segments whose ``join`` has a bound within the scene's risk; or raises ``PlanningError``.
 
         A try is made only if the earlier ones failed, and learns nothing else from the fresh sample. So it is
         independent of that sample, and the chances that the tries' bounds are wrong add up.
         """
-        fresh, limit, tried = self._samples.fresh, self._samples.limit, []
+        fresh = self._samples.fresh
         # No path collides less often than its ends do, and the last step towards that would cost the most.
         target = self._samples.target
-        target += (limit - target) * min(self._rate_at_ends() / target, 1.0) ** 2
-        for tries, doubt in enumerate(risk.SIGNIFICANCES, start=1):
-            if fresh.size < risk.scenes_needed(self._risk, doubt):
+        target += (self._samples.limit - target) * min(self._rate_at_ends() / target, 1.0) ** 2
+        tried = []
+        for tries, significance in enumerate(risk.SIGNIFICANCES, start=1):
+            if fresh.size < risk.scenes_needed(self._risk, significance):
                 break
-            legs = self._safest(target, widening=(1 + tries) / 2)
-            if legs in tried:
+            segments = self._safest(target, widening=(1 + tries) / 2)
+            if segments in tried:
                 break
-            tried.append(legs)
-            found = collisions(self._checker, join(legs), fresh)
+            tried.append(segments)
+            found = collisions(self._checker, join(segments), fresh)
             count = int(found.hit.sum())
-            bound = RiskBound(
-                risk.upper_bound(count, fresh.size, doubt), risk.CONFIDENCE, fresh.size, count, tries
-            )
-            if bound.bound <= self._risk:
-                return legs, bound
-            if self._solver.expired() or self.rate(legs) > self._risk:  # the search has done what it can
+            upper_bound = risk.upper_bound(count, fresh.size, significance)
+            bound = RiskBound(upper_bound, risk.CONFIDENCE, fresh.size, count, tries)
+            if upper_bound <= self._risk:
+                return segments, bound
+            if self._solver.expired() or self.rate(segments) > self._risk:  # the search has done what it can
                 break
-            target = _RETRY * min(target, max(self.rate(legs), 3 / self._samples.validation.size))
+            measurable_rate = max(self.rate(segments), 3 / self._samples.validation.size)
+            target = _RETRY * min(target, measurable_rate)
         raise self._refusal(bound, found)
 
-    def rate(self, legs: Segments) -> float:
-        """The share of the validation scenes in which any leg collides."""
-        for leg in legs:
-            if leg not in self._found:
-                self._found[leg] = collisions(self._checker, leg.trajectory, self._samples.validation)
-        return float(np.any([self._found[leg].hit for leg in legs], axis=0).mean())
+    def rate(self, segments: Segments) -> float:
+        """The share of the validation scenes in which any segment collides."""
+        for segment in segments:
+            if segment not in self._validated:
+                self._validated[segment] = collisions(
+                    self._checker, segment.trajectory, self._samples.validation
+                )
+        return float(np.any([self._validated[segment].hit for segment in segments], axis=0).mean())
 
     def starts(self, target: float) -> Iterator[Segments]:
         """Where to play from. Bending keeps the side of each obstacle, and padding picks sides with room."""
         needed = -float(ndtri(target))  # deviations from a single wall that alone meet the target
-        if legs := self._padded(needed, _ATTEMPTS):
-            yield legs
+        if segments := self._padded(needed, _ATTEMPTS):
+            yield segments
         yield self._nominal
         for deviations, attempts in (
             (needed + _WIDER, _ATTEMPTS),
             (needed / 2, _ATTEMPTS),
             (needed + _WIDER, np.inf),
         ):
-            if legs := self._padded(deviations, attempts):
-                yield legs
+            if segments := self._padded(deviations, attempts):
+                yield segments
 
     def play(
         self,
@@ -151,104 +123,130 @@ class ChanceConstrainedPlanner:
         game: Game = two_dataset_game,
         rounds: int = _ROUNDS,
     ) -> Segments:
-        """The safer member of the game's shrunk mixture. An arm runs one trajectory, and cannot mix them."""
-        latest, added = start, self._cost(start) - self._cost(self._nominal)
-        # What the hinge is worth at equal weights. The multiplier player mends a poor guess in a round or two.
-        worth = _WORTH * max(added, self._cost(self._nominal) / 3, 1.0) / target
+        """The safer member of the game's shrunk mixture. An arm runs one trajectory, and cannot mix them.
+
+        Args:
+            target: The collision rate to aim for.
+            widening: Of each obstacle's hinge, in its deviations.
+        """
+        nominal_cost = self._cost(self._nominal)
+        added_cost = self._cost(start) - nominal_cost
+        # The multiplier player mends a poor guess of this in a round or two.
+        worth = _HINGE_WORTH * max(added_cost, nominal_cost / 3, 1.0) / target
+        latest = start
 
         def oracle(weights: Array) -> Segments:
             nonlocal latest
-            weight = worth * max(weights[1] / weights[0], 1e-4)
-            latest = tuple(
-                self._bent(stage, leg, weight, widening) for stage, leg in zip(self._stages, latest)
-            )
+            on_cost, on_risk = weights
+            weight = worth * max(on_risk / on_cost, 1e-4)
+            latest = tuple(self._bent(*each, weight, widening) for each in zip(self._problems, latest))
             return latest
 
-        def violations(legs: Segments) -> Array:  # capped, so that one reckless round cannot swamp the rest
-            return np.array([min(self.rate(legs) / target - 1, 2.0)])
+        def violations(segments: Segments) -> Array:
+            # Capped, so that one reckless round cannot swamp the rest.
+            return np.array([min(self.rate(segments) / target - 1, 2.0)])
 
         played = []
-        for each in itertools.islice(game(oracle, violations), rounds):
-            played.append(each.model)
+        for round_ in itertools.islice(game(oracle, violations), rounds):
+            played.append(round_.model)
             if self._is_over(played, target):
                 break
         if min(map(self.rate, played)) > target:
             played.append(start)
-        costs, rates = (np.array([measure(legs) for legs in played]) for measure in (self._cost, self.rate))
+        costs = np.array([self._cost(segments) for segments in played])
+        rates = np.array([self.rate(segments) for segments in played])
         members = shrink(costs, rates[:, None] / target - 1).members
         return played[members[rates[members].argmin()]]
 
     def _is_over(self, played: Sequence[Segments], target: float) -> bool:
         """Whether the target is met, or more weight has ceased to help, or the time is up."""
-        rates = [self.rate(legs) for legs in played]
+        rates = [self.rate(segments) for segments in played]
         if self._solver.expired() or _NEAR_ENOUGH * target <= rates[-1] <= target:
             return True
         if min(rates) <= target:
             return False
         is_stuck = len(played) > 1 and played[-1] == played[-2] and rates[-1] > 3 * target
-        return is_stuck or (len(played) > _PATIENCE and rates[-1] > 0.95 * rates[-1 - _PATIENCE])
+        has_levelled_off = len(played) > _PATIENCE and rates[-1] > 0.95 * rates[-1 - _PATIENCE]
+        return is_stuck or has_levelled_off
 
     def _safest(self, target: float, widening: float) -> Segments:
-        """The first legs that meet the target, or else those that come nearest."""
+        """The first segments that meet the target, or else those that come nearest."""
         # Collisions take longest to count where they are many, so the small sample is asked first.
-        glance = sum(
-            collisions(self._checker, leg.trajectory, self._samples.training).rate for leg in self._nominal
+        training = self._samples.training
+        rough_rate = sum(
+            collisions(self._checker, segment.trajectory, training).rate for segment in self._nominal
         )
-        if glance <= 2 * target and self.rate(self._nominal) <= target:
+        if rough_rate <= 2 * target and self.rate(self._nominal) <= target:
             return self._nominal
-        played, enough = [], (target + self._samples.limit) / 2
+
+        good_enough = (target + self._samples.limit) / 2
+        played = []
         for start in self.starts(target):
             played.append(self.play(start, target, widening))
-            if self.rate(played[-1]) <= enough or self._solver.expired():
+            if self.rate(played[-1]) <= good_enough or self._solver.expired():
                 break
         best = min(played, key=self.rate)
+        if len(played) > 1 or self._solver.expired():
+            return best
+
         # The search is local, and with more padding it often ends on a better side.
-        if len(played) == 1 and not self._solver.expired():
-            wider = self._padded(_WIDER - float(ndtri(target)), _ATTEMPTS)
-            if wider and self._cost(wider) < _RELAXED * self._cost(best):
-                other = self.play(wider, target, widening)
-                best = min(best, other, key=self._cost) if self.rate(other) <= enough else best
+        wider_start = self._padded(_WIDER - float(ndtri(target)), _ATTEMPTS)
+        if wider_start and self._cost(wider_start) < _RELAXED * self._cost(best):
+            wider = self.play(wider_start, target, widening)
+            if self.rate(wider) <= good_enough:
+                return min(best, wider, key=self._cost)
         return best
 
-    def _cost(self, legs: Segments) -> float:
-        """A detour with stops has other control points than its stage's cost. It is a last resort, at any price."""
-        return sum(
-            _DETOUR
-            if leg.detoured
-            else stage.qp.cost(leg.route.control.ravel()) - stage.qp.cost(stage.qp.minimum)
-            for stage, leg in zip(self._stages, legs)
-        )
+    def _cost(self, segments: Segments) -> float:
+        """Above the least that the objectives allow."""
+        total = 0.0
+        for wanted, segment in zip(self._problems, segments):
+            qp = wanted.problem.qp
+            if segment.path.has_detours:  # it has other control points than the cost, and is a last resort
+                total += _DETOUR_COST
+            else:
+                total += qp.cost(segment.path.control.ravel()) - qp.cost(qp.minimum)
+        return total
 
-    def _bent(self, stage: SegmentProblem, leg: Segment, weight: float, widening: float) -> Segment:
-        if leg.detoured:
-            return leg
-        control = leg.route.control
-        hinge = Hinge(self._checker, control, self._samples.training, widening)
-        x = hinge.bend(stage.qp, stage.wishes, control.ravel(), weight)
+    def _bent(self, wanted: SegmentProblem, segment: Segment, weight: float, widening: float) -> Segment:
+        """The trajectory player's answer, or ``segment`` itself if it finds none."""
+        if segment.path.has_detours:
+            return segment
+        problem = wanted.problem
+        control = segment.path.control
+        hinge = Hinge(problem.checker, control, self._samples.training, widening)
+        x = hinge.bend(problem.qp, problem.constraints, control.ravel(), weight)
+        if x is None:
+            return segment
         try:
-            return leg if x is None else self._solver.finish(stage, SplinePath(x.reshape(control.shape)))
+            return wanted.finish(SplinePath(x.reshape(control.shape)))
         except PlanningError:
-            return leg
+            return segment
 
     def _padded(self, deviations: float, attempts: float) -> Segments | None:
-        """Segments that keep so many deviations from each obstacle, or as many as the ends leave room for."""
-        checker, scene = self._checker, self._checker.scene
-        wanted = [1.0, deviations] @ self._samples.training.bias_and_spread
-        near = checker.contacts(self._ends, np.array([wanted.max() + 2 * MARGIN, -np.inf, -np.inf]))
-        np.minimum.at(wanted, checker.model.solid_shape[near.other], near.distance - 2 * MARGIN)
-        padded = CollisionChecker(checker.robot, scene, np.maximum(wanted - scene.clearance, 0.0))
-        solver = replace(self._solver, checker=padded, most_attempts=attempts)
+        """Segments that keep so many deviations from each obstacle, or as many as the rests leave room for."""
+        checker = self._checker
+        distances = [1.0, deviations] @ self._samples.training.bias_and_spread
+        near = checker.contacts(self._rests, by_kind(obstacles=distances.max() + 2 * MARGIN))
+        np.minimum.at(distances, checker.model.solid_shape[near.other], near.distance - 2 * MARGIN)
+        padding = np.maximum(distances - checker.scene.clearance, 0.0)
+        padded = CollisionChecker(checker.robot, checker.scene, padding)
+
+        solver = replace(self._solver, most_attempts=attempts)
+        segments = []
         try:
-            return tuple(self._solver.finish(stage, solver.solve(stage).route) for stage in self._stages)
+            for wanted in self._problems:
+                cautious = replace(wanted, problem=replace(wanted.problem, checker=padded))
+                segments.append(wanted.finish(solver.solve(cautious).path))
         except PlanningError:
             return None
+        return tuple(segments)
 
     def _rate_at_ends(self) -> float:
         """The share of the validation scenes that collide at the start or the goal. Refuses what no path could mend."""
         hit = np.zeros(self._samples.validation.size, dtype=bool)
-        names, rest = self._checker.robot.joint_names, np.zeros_like(self._ends[:2])
-        for end, position in (("start", self._ends[0]), ("goal", self._ends[-1])):
-            still = Trajectory(names, np.array([0, 1]), rest + position, rest, rest)
+        for end, position in (("start", self._rests[0]), ("goal", self._rests[-1])):
+            still = Trajectory.at_rest(self._checker.robot.joint_names, position, 1e-9)
             found = collisions(self._checker, still, self._samples.validation)
             if found.rate > self._risk:
                 raise PlanningError(

@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion.warping import arc_length
-from cml_robot.planning.ends import Ends, levelled, reach, require_upright
+from cml_robot.planning.ends import Ends
+from cml_robot.planning.reach import levelled, reach, require_upright
 from cml_robot.planning.task import Task, ToolGoal
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
@@ -19,7 +20,7 @@ from cml_robot.util.arrays import Array
 
 _AT_END = 0.01  # m of tool travel within which an event belongs to an end; an arm at rest creeps that far
 _SAME_PLACE = 0.001  # m
-_LEVER = 0.2  # m of tool travel that count as much as a radian of joint travel
+_RADIUS = 0.2  # m of tool travel that count as much as a radian of joint travel
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ def find_gripper_stops(
 ) -> list[GripperStop]:
     """Settle each event of ``reference``, and refuse at once one that is blocked or out of reach."""
     robot = task.robot
-    is_start_moved = task.start is not None and np.array_equal(ends.start, ends.entry)
+    is_start_moved = task.start is not None and not ends.needs_approach
     at_start = _AT_END if is_start_moved else _SAME_PLACE
     at_goal = _AT_END if task.goal is not None else _SAME_PLACE
     stops: list[GripperStop] = []
@@ -85,7 +86,7 @@ def _mean_place(robot: Robot, positions: Array) -> Array:
 def _clear_posture(checker: CollisionChecker, shown: Array, seed: int, what: str) -> Array:
     """Clear joint positions (D,) with the tool's pose of ``shown``. The elbow may give way; the hand may not."""
     pose = checker.robot.tool_pose(shown)
-    goal = ToolGoal(pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat())
+    goal = ToolGoal(pose[:3, 3].tolist(), Rotation.from_matrix(pose[:3, :3]).as_quat())
     position = reach(checker, goal, shown, seed, what)
     return position - checker.robot.limits.whole_turns(position - shown)
 
@@ -93,4 +94,4 @@ def _clear_posture(checker: CollisionChecker, shown: Array, seed: int, what: str
 def _travel(robot: Robot, path: Array) -> float:
     """The length of a joint path (N, D) in m: that of the tool, or what the joints' own travel is worth."""
     tool_path = robot.tool_pose(path)[:, :3, 3]
-    return max(arc_length(tool_path)[-1], _LEVER * arc_length(path)[-1])
+    return max(arc_length(tool_path)[-1], _RADIUS * arc_length(path)[-1])

@@ -10,25 +10,37 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.checker import CollisionChecker, by_kind
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Constraints, Linearisation, combined, minimise
 from cml_robot.safety.risk_kernels import Displacements, Pairs, nearest_pairs
 from cml_robot.safety.sample_collisions import near_obstacles
 from cml_robot.scene.samples import SceneSample
-from cml_robot.trajopt.constraints.clearance import MARGIN, TOLERANCES, Clearance, spline_rows
+from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES, Constraint, spline_rows
+from cml_robot.trajopt.constraints.clearance import Clearance
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
-_SCENES = 160
+_CHARGED_SCENES = 160
 _PAIRS = 6  # of each scene and obstacle
 _LOOK_AHEAD = 0.006  # m
+_TIGHTENINGS = 3
 _TOLERANCES = replace(TOLERANCES, longest_step=np.inf, iterations=8, decrease=1e-3)
+
+
+class SampledDistances(NamedTuple):
+    """K times that the arm is near an obstacle in some scene of the sample."""
+
+    scenes: Array  # (K,)
+    widths: Array  # (K,), of the obstacle's hinge, m
+    distances: Array  # (K,), m
+    jacobian: sparse.csr_matrix  # (K, M·D), of the distances
 
 
 class Hinge:
@@ -37,89 +49,99 @@ class Hinge:
     def __init__(
         self, checker: CollisionChecker, control: Array, sample: SceneSample, widening: float
     ) -> None:
-        self._clearance, self._sample = Clearance(checker, control), sample
-        self._widths, self._size = widening * np.maximum(sample.bias_and_spread[1], MARGIN), control.size
+        _, spreads = sample.bias_and_spread
+        self._checker = checker
+        self._clearance = Clearance(checker, control)
+        self._sample = sample
+        self._widths = widening * np.maximum(spreads, MARGIN)
+        self._size = control.size
 
     def losses(self, x: Array) -> Array:
         """The hinge (N,) of each scene, for control points x (M·D,)."""
-        scenes, widths, distances, _ = self.distances(x)
-        roots = np.zeros(self._sample.size)
-        np.maximum.at(roots, scenes, 1 - distances / widths)
-        return roots**2
+        return np.maximum(self._depths(x, reach=1.0), 0.0) ** 2
 
-    def distances(
-        self, x: Array, only: Array | None = None, reach: float = 1.0
-    ) -> tuple[Array, Array, Array, sparse.csr_matrix]:
-        """For K pairs within about ``reach`` widths: the scene, the width and distance in m, and its Jacobian (K, M·D).
-
-        ``only`` picks scenes.
-        """
-        clearance, sample = self._clearance, self._sample
-        checker, positions = clearance.checker, clearance.positions(x)
+    def distances(self, x: Array, only: Array | None = None, reach: float = 1.0) -> SampledDistances:
+        """The pairs within about ``reach`` widths, in all scenes or ``only`` in some."""
+        checker = self._checker
+        positions = self._clearance.positions(x)
+        link_poses = checker.robot.link_poses(positions)
         within = reach * self._widths.max() + _LOOK_AHEAD
-        contacts = checker.contacts(
-            positions, np.array([max(sample.reach.values()) + within, -np.inf, -np.inf])
-        )
-        contacts = contacts.select(np.abs(contacts.gradient).max(axis=1) > 1e-6)
-        links = checker.robot.link_poses(positions)
-        found = [(np.zeros(0, dtype=int), np.zeros(0), np.zeros(0), np.zeros(0), positions[:0])]
+        farthest = max(self._sample.reach.values()) + within
+        contacts = checker.contacts(positions, by_kind(obstacles=farthest)).movable()
+
+        rows = [(np.zeros(0, dtype=int), np.zeros(0), np.zeros(0), np.zeros(0), positions[:0])]
         for obstacle, pairs, scenes, moved in near_obstacles(
-            checker, contacts, contacts.distance, sample, within
+            checker, contacts, contacts.distance, self._sample, within
         ):
-            # A table that is in doubt only sideways is no reason to rise.
+            # A table that is uncertain only sideways is no reason to rise.
             nearing = np.abs(pairs.normal) @ np.abs(moved.shifts).max(axis=0) + moved.turning.max()
             pairs = Pairs(*(values[pairs.gap < 2 * nearing] for values in pairs))
             if only is not None:
-                picked = np.isin(scenes, only)
-                scenes, moved = scenes[picked], Displacements(*(values[picked] for values in moved))
+                is_wanted = np.isin(scenes, only)
+                scenes = scenes[is_wanted]
+                moved = Displacements(*(values[is_wanted] for values in moved))
             width = self._widths[obstacle]
             chosen, distances, gradients = nearest_pairs(
-                checker.model, links, pairs, moved, reach * width + _LOOK_AHEAD, _PAIRS, deadline.flag()
+                checker.model, link_poses, pairs, moved, reach * width + _LOOK_AHEAD, _PAIRS, deadline.flag()
             )
             deadline.check()
-            near = chosen >= 0
-            phases = clearance.phases[pairs.sample[chosen[near]]]
-            own = scenes[near.nonzero()[0]]
-            found.append((own, np.full(len(own), width), distances[near], phases, gradients[near]))
-        scenes, widths, distances, phases, gradients = map(np.concatenate, zip(*found))
-        return scenes, widths, distances, spline_rows(clearance.count, phases, gradients)
+            is_near = chosen >= 0
+            near_scenes = scenes[is_near.nonzero()[0]]
+            phases = self._clearance.phases[pairs.sample[chosen[is_near]]]
+            widths = np.full(len(near_scenes), width)
+            rows.append((near_scenes, widths, distances[is_near], phases, gradients[is_near]))
+        scenes, widths, distances, phases, gradients = map(np.concatenate, zip(*rows))
+        return SampledDistances(
+            scenes, widths, distances, spline_rows(self._clearance.count, phases, gradients)
+        )
 
-    def bend(self, qp: BoxedQp, wishes: Sequence[Constraints], start: Array, weight: float) -> Array | None:
-        """A local minimum (M·D,) from ``start`` that keeps the nominal clearance and the ``wishes``, or None.
+    def bend(
+        self, qp: BoxedQp, constraints: Sequence[Constraint], start: Array, weight: float
+    ) -> Array | None:
+        """A local minimum (M·D,) from ``start`` that keeps the nominal clearance and the constraints, or None.
 
-        The work is cubic in the scenes with a hinge, so only the ``_SCENES`` nearest to a collision are charged.
+        The work is cubic in the scenes with a hinge, so only those nearest to a collision are charged.
         """
-        hard, x = combined([self._clearance, *wishes]), start
-        for _ in range(3):
-            scenes, widths, distances, _ = self.distances(x, reach=2.0)
-            roots = np.full(self._sample.size, -np.inf)
-            np.maximum.at(roots, scenes, 1 - distances / widths)
-            charged = np.sort(np.argsort(-roots, kind="stable")[:_SCENES])
-            start = np.r_[x, np.maximum(roots[charged], 0.0)]
-            constraints = partial(self._constraints, hard, charged)
-            x = minimise(self._extended(qp, len(charged), weight), constraints, start, _TOLERANCES).x[
-                : self._size
-            ]
+        hard = combined([self._clearance, *constraints])
+        x = start
+        for _ in range(_TIGHTENINGS):
+            depths = self._depths(x, reach=2.0)
+            charged = np.sort(np.argsort(-depths, kind="stable")[:_CHARGED_SCENES])
+            solution = minimise(
+                self._with_slacks(qp, len(charged), weight),
+                partial(self._constraints, hard, charged),
+                np.r_[x, np.maximum(depths[charged], 0.0)],
+                _TOLERANCES,
+            )
+            x = solution.x[: self._size]
             if not self._clearance.tighten(x):
                 break
         return x if hard(x).violation <= MARGIN else None
 
-    def _extended(self, qp: BoxedQp, count: int, weight: float) -> BoxedQp:
+    def _depths(self, x: Array, reach: float) -> Array:
+        """(N,): each scene's largest 1 - distance / width; -inf where nothing is within ``reach`` widths."""
+        near = self.distances(x, reach=reach)
+        depths = np.full(self._sample.size, -np.inf)
+        np.maximum.at(depths, near.scenes, 1 - near.distances / near.widths)
+        return depths
+
+    def _with_slacks(self, qp: BoxedQp, count: int, weight: float) -> BoxedQp:
         """With ``count`` variables s after the control points."""
         band = np.zeros((len(qp.cost.band), self._size + count))
-        band[:, : self._size], band[0, self._size :] = qp.cost.band, 2 * weight / self._sample.size
+        band[:, : self._size] = qp.cost.band
+        band[0, self._size :] = 2 * weight / self._sample.size
         cost = Quadratic(band, np.r_[qp.cost.linear, np.zeros(count)], qp.cost.constant)
-        return BoxedQp(
-            cost, np.r_[qp.lower, np.full(count, -np.inf)], np.r_[qp.upper, np.full(count, np.inf)]
-        )
+        unbounded = np.full(count, np.inf)
+        return BoxedQp(cost, np.r_[qp.lower, -unbounded], np.r_[qp.upper, unbounded])
 
-    def _constraints(self, hard: Constraints, charged: Array, z: Array) -> Linearisation:
-        x, roots = np.split(z, [self._size])
-        rest, (scenes, widths, distances, rows) = hard(x), self.distances(x, charged)
-        columns, first = np.searchsorted(charged, scenes), len(rest.values)
-        values = np.r_[rest.values, distances - widths * (1 - roots[columns])]
-        slack = sparse.csr_matrix(
-            (widths, (first + np.arange(len(scenes)), columns)), (len(values), len(charged))
-        )
-        own = sparse.vstack([sparse.csr_matrix(rest.jacobian), rows], format="csr")
-        return Linearisation(values, sparse.hstack([own, slack], format="csr"))
+    def _constraints(self, hard: Constraints, charged: Array, variables: Array) -> Linearisation:
+        x, slacks = np.split(variables, [self._size])
+        nominal = hard(x)
+        near = self.distances(x, charged)
+        slack_columns = np.searchsorted(charged, near.scenes)
+        values = np.r_[nominal.values, near.distances - near.widths * (1 - slacks[slack_columns])]
+
+        hinge_rows = len(nominal.values) + np.arange(len(near.scenes))
+        in_slacks = sparse.csr_matrix((near.widths, (hinge_rows, slack_columns)), (len(values), len(charged)))
+        in_control = sparse.vstack([sparse.csr_matrix(nominal.jacobian), near.jacobian], format="csr")
+        return Linearisation(values, sparse.hstack([in_control, in_slacks], format="csr"))

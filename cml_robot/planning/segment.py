@@ -1,117 +1,117 @@
-"""One rest-to-rest part of a plan: searched for, timed and certified."""
+"""One part of a plan between two rests: searched for, timed and certified."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
 from cml_robot.motion.retiming import retime, retime_to
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import arc_length
-from cml_robot.optim.qp import BoxedQp
-from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import Certificate, certify_with
-from cml_robot.trajopt.constraints.upright import Upright
-from cml_robot.trajopt.constraints.via_points import ViaPoints
-from cml_robot.trajopt.costs import boxed
 from cml_robot.trajopt.objective import Objective
-from cml_robot.trajopt.rrt_connect import SplinePath
+from cml_robot.trajopt.problem import Problem, SplinePath
 from cml_robot.trajopt.search import Search
 from cml_robot.util.arrays import Array
 
-
-@dataclass(frozen=True, eq=False)
-class SegmentProblem:
-    """A leg to find: at ``speed`` times the objective's pace, or in ``duration`` s. ``where`` begins a refusal."""
-
-    robot: Robot
-    objective: Objective
-    wishes: Sequence[ViaPoints | Upright]
-    speed: float
-    duration: float | None = None
-    where: str = ""
-
-    @cached_property
-    def qp(self) -> BoxedQp:
-        """The objective, within the joint limits and between its ends."""
-        return boxed(self.objective.cost, self.robot.limits, *self.objective.control[[0, -1]])
+_SLOWEST_DETOUR = 0.3  # rad/s
+_SHORTEST_STEP = 0.02  # s from one control point of a detour to the next
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """A route and its certified trajectory."""
+    """A path, and its certified trajectory."""
 
-    route: SplinePath
+    path: SplinePath
     trajectory: Trajectory
     certificate: Certificate
 
-    @property
-    def detoured(self) -> bool:
-        """Whether it has detours with stops."""
-        return self.route.shown is not None
+
+@dataclass(frozen=True, eq=False)
+class SegmentProblem:
+    """A segment to find.
+
+    Attributes:
+        problem: Of its path.
+        speed: A factor on the objective's pace.
+        duration: In place of ``speed``, s.
+        where: Begins a refusal, as in "on the approach: ".
+    """
+
+    problem: Problem
+    speed: float = 1.0
+    duration: float | None = None
+    where: str = ""
+
+    def finish(self, path: SplinePath) -> Segment:
+        """Time and certify a path."""
+        return self.certified(path, self.timed(path))
+
+    def timed(self, path: SplinePath) -> Trajectory:
+        """The path at the wanted pace, slower only where the robot's limits demand it."""
+        problem = self.problem
+        robot = problem.robot
+        pace = _detour_pace(path, problem.objective) if path.has_detours else problem.objective.pace
+        if self.duration is None:
+            return retime(
+                path.control, pace / self.speed, robot.joint_names, robot.limits, problem.end_slowness
+            )
+        assert not (problem.start.is_moving or problem.goal.is_moving), (
+            "a duration rescales time, and the ends too"
+        )
+        return retime_to(self.duration, path.control, pace, robot.joint_names, robot.limits)
+
+    def certified(self, path: SplinePath, trajectory: Trajectory) -> Segment:
+        """Raise PlanningError unless the trajectory is proved clear and meets every path constraint."""
+        certificate = certify_with(self.problem.checker, trajectory)
+        for constraint in self.problem.constraints:
+            constraint.verify(trajectory)
+        return Segment(path, trajectory, certificate)
 
 
 @dataclass(frozen=True, eq=False)
 class SegmentSolver:
-    """What the legs of one plan share."""
+    """How long to search for each segment: until ``expired`` is true, or for ``most_attempts`` local solves."""
 
-    checker: CollisionChecker
     seed: int
     expired: Callable[[], bool]
     most_attempts: float = np.inf
 
-    def solve(self, stage: SegmentProblem) -> Segment:
-        """The first route that earns a certificate."""
+    def solve(self, wanted: SegmentProblem) -> Segment:
+        """The first path that earns a certificate."""
         try:
-            return self._search(stage)
+            return self._search(wanted)
         except PlanningError as error:
-            raise PlanningError(f"{stage.where}{error}", error.link, error.obstacle, error.time) from None
+            raise error.within(wanted.where) from None
 
-    def finish(self, stage: SegmentProblem, route: SplinePath) -> Segment:
-        """Time and certify a route."""
-        return self._certified(stage, route, _timed(stage, route))
-
-    def _search(self, stage: SegmentProblem) -> Segment:
+    def _search(self, wanted: SegmentProblem) -> Segment:
         def is_over() -> bool:
             return search.attempts >= self.most_attempts or self.expired()
 
-        search = Search(stage.qp, self.checker, stage.wishes, self.seed, is_over)
-        for route in search:
-            trajectory = _timed(stage, route)  # no other route mends a duration that is too short
+        search = Search(wanted.problem, self.seed, is_over)
+        for path in search:
+            trajectory = wanted.timed(path)  # no other path mends a duration that is too short
             with contextlib.suppress(PlanningError):
-                return self._certified(stage, route, trajectory)
+                return wanted.certified(path, trajectory)
         try:
-            return self.finish(stage, search.nearest_miss)
+            return wanted.finish(search.nearest_miss)
         except PlanningError as error:
-            message = f"no clear motion was found in time; in the best of {search.attempts} attempts, {error}"
-            raise PlanningError(message, error.link, error.obstacle, error.time) from None
-
-    def _certified(self, stage: SegmentProblem, route: SplinePath, trajectory: Trajectory) -> Segment:
-        certificate = certify_with(self.checker, trajectory)
-        for wish in stage.wishes:
-            wish.verify(trajectory)
-        return Segment(route, trajectory, certificate)
+            raise error.within(
+                f"no clear motion was found in time; in the best of {search.attempts} attempts, "
+            ) from None
 
 
-def _timed(stage: SegmentProblem, route: SplinePath) -> Trajectory:
-    robot, pace = stage.robot, stage.objective.pace
-    if route.shown is not None:
-        pace = _detour_pace(route.control, route.shown, stage.objective)
-    if stage.duration is None:
-        return retime(route.control, pace / stage.speed, robot.joint_names, robot.limits)
-    return retime_to(stage.duration, route.control, pace, robot.joint_names, robot.limits)
-
-
-def _detour_pace(control: Array, shown: Array, objective: Objective) -> Array:
+def _detour_pace(path: SplinePath, objective: Objective) -> Array:
     """The wanted pace, but nowhere much faster than the wanted motion is on average."""
-    wanted = np.diff(np.interp(shown, np.linspace(0, 1, len(objective.pace)), objective.pace))
-    speed = max(2 * arc_length(objective.control)[-1] / objective.pace[-1], 0.3)
-    times = np.r_[0, np.cumsum(np.maximum(np.maximum(wanted, np.diff(arc_length(control)) / speed), 0.02))]
-    return np.interp(np.linspace(0, 1, 2 * len(control)), spline.control_phases(len(control)), times)
+    assert path.shown_phases is not None
+    count = len(path.control)
+    wanted_times = np.interp(path.shown_phases, np.linspace(0, 1, len(objective.pace)), objective.pace)
+    top_speed = max(2 * arc_length(objective.control)[-1] / objective.pace[-1], _SLOWEST_DETOUR)
+    steps_at_top_speed = np.diff(arc_length(path.control)) / top_speed
+    steps = np.maximum(np.maximum(np.diff(wanted_times), steps_at_top_speed), _SHORTEST_STEP)
+    return np.interp(np.linspace(0, 1, 2 * count), spline.control_phases(count), np.r_[0, np.cumsum(steps)])

@@ -14,6 +14,7 @@ from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
 from cml_robot.skills.prior import Prior
+from cml_robot.trajopt.constraints.base import Constraint
 from cml_robot.trajopt.constraints.via_points import ViaPoint, check_order
 from cml_robot.util.arrays import Array, finite_array, positive
 
@@ -46,7 +47,8 @@ class Task:
         upright: What the tool holds upright at the start tilts no more than this, rad.
         speed: A factor on the demonstrated pace.
         duration: Of the motion without any approach or gripper stops, s; in place of ``speed``.
-        risk: The allowed probability of a collision with obstacles whose poses are in doubt.
+        risk: The allowed probability of a collision with obstacles whose poses are uncertain.
+        constraints: Further path constraints, for every segment. Their base class is internal.
     """
 
     robot: Robot
@@ -63,6 +65,7 @@ class Task:
     speed: float = 1.0
     duration: float | None = None
     risk: float = DEFAULT_RISK
+    constraints: Sequence[Constraint] = ()
 
     def __post_init__(self) -> None:
         names = self.robot.joint_names

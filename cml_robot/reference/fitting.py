@@ -16,7 +16,7 @@ from cml_robot.errors import InputError
 from cml_robot.motion.warping import interpolate
 from cml_robot.reference.feedback import common_events, review, review_repeats, take_name
 from cml_robot.reference.mixture import fit_mixture, regress
-from cml_robot.reference.reference import Reference, doubt
+from cml_robot.reference.reference import Reference, unseen_variation
 from cml_robot.util.arrays import Array
 from cml_robot.util.threads import single_threaded
 
@@ -45,7 +45,7 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
             takes = [takes[index] for index in usable]
             aligned = align(takes)
         mean, covariance, components = _in_windows(aligned.positions)
-    covariance += doubt(len(names), len(takes))
+    covariance += unseen_variation(len(names), len(takes))
     phases = np.linspace(0, 1, len(mean))
     gripper, others = common_events(
         [

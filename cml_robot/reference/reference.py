@@ -143,7 +143,7 @@ class Reference:
             )
 
 
-def doubt(joints: int, takes: int) -> Array:
+def unseen_variation(joints: int, takes: int) -> Array:
     """Covariance (2D, 2D) that stands in for the variation that so few takes cannot show."""
     variance = 0.02**2 + 0.04**2 / takes  # rad²
     return np.diag(np.repeat([variance, variance / 0.1**2], joints))  # errors last about a tenth of the phase

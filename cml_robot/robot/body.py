@@ -15,13 +15,14 @@ from urdf_parser_py import urdf
 from cml_robot.errors import InputError
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
 from cml_robot.geometry.meshes import enclosing_solid
-from cml_robot.geometry.plausibility import scale_note
 from cml_robot.geometry.poses import transform
+from cml_robot.geometry.shapes import Cylinder, Mesh, Shape
 from cml_robot.geometry.solids import Solid, box_solid
 from cml_robot.robot import cache
 from cml_robot.robot.chain import ancestors, motion_bounds
 from cml_robot.robot.kinematics_kernels import PRISMATIC, REVOLUTE, Tree, link_poses
 from cml_robot.robot.urdf import Description, origin_pose
+from cml_robot.scene.plausibility import scale_note
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array, finite_array, positive
 from cml_robot.util.fields import located
@@ -31,6 +32,7 @@ TOLERANCE = 0.0003  # m by which a hull may grow in return for fewer vertices
 _CACHE_VERSION = 1
 _LARGEST_LINK = 5.0  # m; a larger mesh is probably not in metres
 _SIDES = 48  # of the prism around a cylinder
+_MOST_PARTS = 16  # a carried mesh of more gets one hull, as each is checked against the whole arm
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,29 @@ def mesh_notes(description: Description) -> list[str]:
             else:
                 notes.append(f"{subject} holds no triangles.")
     return notes
+
+
+def shape_hulls(shape: Shape, link: int) -> list[Hull]:
+    """Hulls that enclose a shape, in its own frame. They have no skin, so that it can stand on something."""
+    if isinstance(shape, Cylinder):
+        solids = [_prism(shape.radius, shape.height)]
+    elif isinstance(shape, Mesh) and not _has_few_convex_parts(shape):
+        solids = [enclosing_solid(shape.vertices[np.unique(shape.faces)], TOLERANCE)]
+    else:
+        solids = shape.solids
+    return [Hull(link, solid.vertices, solid.radius) for solid in solids]
+
+
+def _has_few_convex_parts(mesh: Mesh) -> bool:
+    """Lone triangles do not count: they are only a surface, and would let a small obstacle inside."""
+    return len(mesh.solids) <= _MOST_PARTS and all(len(solid.vertices) > 3 for solid in mesh.solids)
+
+
+def _prism(radius: float, length: float) -> Solid:
+    """Encloses a centred cylinder along z."""
+    angles = np.arange(_SIDES) * 2 * np.pi / _SIDES
+    ring = np.c_[np.cos(angles), np.sin(angles)] * radius / np.cos(np.pi / _SIDES)
+    return Solid(np.vstack([np.c_[ring, np.full(_SIDES, z)] for z in (-length / 2, length / 2)]))
 
 
 def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hull:
@@ -136,9 +161,7 @@ def _solids(geometry: Any) -> list[Solid]:
         return [box_solid(finite_array(geometry.size, (3,), "a box's size").tolist())]
     if isinstance(geometry, urdf.Cylinder):
         radius, length = finite_array([geometry.radius, geometry.length], (2,), "a cylinder's size")
-        angles = np.arange(_SIDES) * 2 * np.pi / _SIDES
-        ring = np.c_[np.cos(angles), np.sin(angles)] * radius / np.cos(np.pi / _SIDES)
-        return [Solid(np.vstack([np.c_[ring, np.full(_SIDES, z)] for z in (-length / 2, length / 2)]))]
+        return [_prism(radius, length)]
     return _mesh_solids(
         Path(geometry.filename), finite_array(geometry.scale or [1, 1, 1], (3,), "a mesh's scale")
     )

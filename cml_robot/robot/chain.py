@@ -40,6 +40,12 @@ def build_tree(description: Description, drivers: Sequence[str], held: Mapping[s
     return Tree(parent, kind, driver, gain, offset, axis, origin)
 
 
+def with_fixed_link(tree: Tree, parent: int, origin: Array) -> Tree:
+    """The tree with one more link, fixed at ``origin`` (4, 4) in the frame of the link ``parent``."""
+    link = Tree(parent=parent, kind=FIXED, driver=0, gain=0.0, offset=0.0, axis=np.zeros(3), origin=origin)  # type: ignore[arg-type]
+    return Tree(*(np.concatenate([column, [value]]) for column, value in zip(tree, link, strict=True)))
+
+
 def follow_mimic(description: Description, joint: Any) -> tuple[str, float, float]:
     """(source, gain, offset) such that the joint stands at gain · source + offset."""
     moving = {other.name: other for other in description.joints[1:] if other.type != "fixed"}

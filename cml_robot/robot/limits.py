@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cml_robot.errors import InputError
+from cml_robot.motion.limits import RATES, Limits
 from cml_robot.robot.chain import follow_mimic
 from cml_robot.robot.urdf import Description
 from cml_robot.util.arrays import Array, finite_array, positive
 from cml_robot.util.fields import Fields, suggest
 
-RATES = ("velocity", "acceleration", "jerk")
 # Below what the common collaborative arms allow. In rad and s; a prismatic joint gets a fifth, in m.
 DEFAULT_RATES = {"velocity": 0.5, "acceleration": 2.0, "jerk": 100.0}
 _KEYS = [
@@ -22,27 +21,6 @@ _KEYS = [
     *(f"max_{name}" for name in ("position", *RATES, "deceleration", "effort")),
     *("min_position", "angle_wraparound", "k_position", "k_velocity", "soft_lower_limit", "soft_upper_limit"),
 ]
-
-
-@dataclass(frozen=True, eq=False)
-class Limits:
-    """Each (D,), in rad or m and seconds. A continuous joint's position limits are infinite."""
-
-    lower: Array
-    upper: Array
-    velocity: Array
-    acceleration: Array
-    jerk: Array
-
-    @property
-    def rates(self) -> tuple[Array, Array, Array]:
-        """The limits of the first three derivatives, in the order of ``RATES``."""
-        return self.velocity, self.acceleration, self.jerk
-
-    def whole_turns(self, difference: Array) -> Array:
-        """The multiples of 2π (D,) nearest to ``difference`` (D,) for continuous joints, and 0 for the others."""
-        is_continuous = np.isinf(self.lower) & np.isinf(self.upper)
-        return np.where(is_continuous, 2 * np.pi * np.round(difference / (2 * np.pi)), 0.0)
 
 
 def read_limits(

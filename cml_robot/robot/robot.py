@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,8 +15,8 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
-from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, swept
-from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds
+from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, shape_hulls, swept
+from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds, with_fixed_link
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.profile import Attachment, Profile, load_profile
@@ -34,6 +35,8 @@ class Robot:
         held_joints: Where the other joints, such as fingers, stand.
         hulls: The collision body.
         attached: Tools and held objects. Each is also a link, of the same name.
+        carried: What ``carrying`` has fixed to the tool, posed in the tool's frame.
+        unladen: This robot without that.
         missing_geometry: Links that cannot be checked. While there are any, nothing is certified.
         notes: Defaults and guesses that the user should know of.
     """
@@ -41,6 +44,8 @@ class Robot:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self._before_holding: Robot | None = None
+        self.carried: Shape | None = None
+        self.unladen = self
         with located(profile.where):
             self._description = description = bare = read_urdf(profile)
             self.tool_link = str(profile.tool or guess_tool(bare))
@@ -95,6 +100,39 @@ class Robot:
         laden._before_holding = self
         return laden
 
+    def carrying(self, shape: Shape) -> Robot:
+        """This robot with a grasped shape as one more link, posed in the tool's frame.
+
+        Unlike ``holding``, this loads nothing and leaves the URDF alone, so it suits an object that comes and goes.
+        """
+        if self.carried is not None:
+            raise InputError(f"{self.name} cannot take {shape.name} while it carries {self.carried.name}")
+        if shape.name in self.link_names:
+            raise InputError(f"the carried shape '{shape.name}' needs a name that no link has")
+        tool = self.link_names.index(self.tool_link)
+        groups = rigid_groups(self.tree)
+        hulls = shape_hulls(shape, link=len(self.link_names))
+        own = range(len(self.hulls), len(self.hulls) + len(hulls))
+        others = [index for index, hull in enumerate(self.hulls) if groups[hull.link] != groups[tool]]
+        pairs = np.array([(other, index) for other in others for index in own], dtype=np.int64).reshape(-1, 2)
+
+        laden = self._copy()
+        laden.carried = shape
+        laden.unladen = self
+        laden.link_names = (*self.link_names, shape.name)
+        laden.tree = with_fixed_link(self.tree, tool, shape.pose)
+        laden.hulls = (*self.hulls, *hulls)
+        laden.self_pairs = np.vstack([self.self_pairs, pairs])
+        return laden
+
+    def _copy(self) -> Robot:
+        """A copy to alter, without what was derived from this one."""
+        other = copy.copy(self)
+        for name, member in vars(Robot).items():
+            if isinstance(member, cached_property):
+                vars(other).pop(name, None)
+        return other
+
     def with_moving_gripper(self) -> Robot:
         """This robot with a body that covers the whole travel of the held joints that do not move the tool."""
         return self if self.profile.moving_gripper else self._with_moving_gripper
@@ -114,6 +152,11 @@ class Robot:
     def tool_pose(self, positions: Array | Sequence[float]) -> Array:
         """Base-from-tool poses (..., 4, 4) at joint positions (..., D)."""
         return self.link_poses(positions)[..., self.link_names.index(self.tool_link), :, :]
+
+    def fixed_link_poses(self) -> dict[str, Array]:
+        """Base-from-link poses (4, 4) of the links that no joint moves, by name."""
+        links = zip(self.link_names, self.link_poses(self.home), rigid_groups(self.tree))
+        return {name: pose for name, pose, group in links if group == 0}
 
     def tool_jacobian(self, positions: Array) -> tuple[Array, Array]:
         """At positions (N, D): tool poses (N, 4, 4), and base-frame Jacobians (N, 6, D), linear first."""

@@ -24,7 +24,7 @@ TOPIC = "/tf_static"
 def given_frames(node: CmlNode, robot: Robot, simulated: bool) -> Frames:
     """Those of the URDF and the parameter. The simulator's base is at ``world``."""
     frames = Frames([robot.base_link, "world"] if simulated else [robot.base_link])
-    frames.add_fixed_links(robot)
+    frames.add_fixed_links(robot.fixed_link_poses())
     text = node.setting("frames", "", "YAML of fixed frames: {NAME: {parent, position, orientation}}")
     for name, entry in (
         Fields({"frames": load_yaml(text, "frames") or {}}, "parameter", ["frames"]).mapping("frames").items()

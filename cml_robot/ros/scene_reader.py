@@ -12,7 +12,7 @@ from visualization_msgs.msg import MarkerArray
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import CmlError
-from cml_robot.execution.outlines import ProximityOutline, SceneOutline
+from cml_robot.execution.outlines import CheckerOutline, SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import warm_up
 from cml_robot.execution.scene_backlog import Batch, Loss
@@ -50,7 +50,7 @@ class Verdict:
 
     problem: str = ""
     scene: SceneOutline | None = None
-    checker: ProximityOutline | None = None
+    checker: CheckerOutline | None = None
     objection: str = ""
     frames: Frames | None = None
     refused_frames: dict[str, str] = field(default_factory=dict)
@@ -109,7 +109,7 @@ class SceneReader:
         try:
             assert self._proof is not None
             checker = CollisionChecker(self._proof.robot, scene)
-            verdict.checker = ProximityOutline(checker)
+            verdict.checker = CheckerOutline(checker)
             self._proof.check(checker, reached)
         except Exception as error:
             verdict.objection = _explain(error)

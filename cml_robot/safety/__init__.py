@@ -1,1 +1,1 @@
-"""Distances from the arm to a scene, and the continuous certificate."""
+"""Proofs: the continuous certificate, risk bounds, and the plan that carries them."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.collision.checker import FAR, CollisionChecker
+from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
 from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import InputError, PlanningError
+from cml_robot.motion.limits import RATES
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.robot.limits import RATES
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.sweep_kernels import PROVED, UNDECIDED, sweep
+from cml_robot.safety.sweep_kernels import PROVED, UNDECIDED, SweptMotion, sweep
 from cml_robot.scene.scene import Scene
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
@@ -42,7 +42,7 @@ class Certificate:
 def certify(robot: Robot, trajectory: Trajectory, scene: Scene) -> Certificate:
     """Prove that the whole arm keeps its limits, the scene's clearance and off itself, and ends at rest.
 
-    Obstacles are taken at their given poses. Only ``plan`` bounds the risk from those that are in doubt.
+    Obstacles are taken at their given poses. Only ``plan`` bounds the risk from those that are uncertain.
 
     Raises:
         PlanningError: If that is false or cannot be decided. It names the link, the obstacle and the time.
@@ -52,44 +52,56 @@ def certify(robot: Robot, trajectory: Trajectory, scene: Scene) -> Certificate:
 
 def certify_with(checker: CollisionChecker, trajectory: Trajectory) -> Certificate:
     """``certify``, for a robot and scene that are already laid out."""
-    robot, times = checker.robot, trajectory.times
+    robot = checker.robot
     if tuple(trajectory.joint_names) != robot.joint_names:
         raise InputError(
             f"the trajectory moves {list(trajectory.joint_names)}, not {list(robot.joint_names)}"
         )
     _check_limits(robot, trajectory)
-    checker.require_clear(trajectory.positions[0], "at the start", float(times[0]))
+    checker.require_clear(trajectory.positions[0], "at the start", float(trajectory.times[0]))
 
     # The knots show roughly where it is tightest, which spares the sweep from bounding the rest finely.
     cap = max(FAR, 2 * checker.required[OBSTACLES])
-    stride = max(1, len(times) // 32)
-    distances, culprits = checker.nearest(trajectory.positions[::stride], np.array([cap, -np.inf, -np.inf]))
+    stride = max(1, len(trajectory.times) // 32)
+    distances, culprits = checker.nearest(trajectory.positions[::stride], by_kind(obstacles=cap))
     knot = int(distances[:, OBSTACLES].argmin())
+    seen = max(distances[knot, OBSTACLES], checker.required[OBSTACLES])
+
+    swept = swept_motion(checker, trajectory)
     status, distance, time, check, other = sweep(
-        checker.model,
-        times,
-        trajectory.coefficients,
-        joint_travel(trajectory),
-        checker.motion_bounds,
-        checker.required,
-        max(distances[knot, OBSTACLES], checker.required[OBSTACLES]),
-        deadline.flag(),
+        checker.model, swept, checker.required, seen, deadline.flag()
     )
     deadline.check()
     if status != PROVED:
         when = f"at {time:.2f} s" + (", too near the limit to decide" if status == UNDECIDED else "")
         raise checker.fault(check, other, distance, when, time)
-    if check < 0:
-        time, (check, other) = float(times[knot * stride]), culprits[knot, OBSTACLES]
-    prints = robot.fingerprint, checker.scene.fingerprint, trajectory.fingerprint
-    if check < 0:
-        return Certificate(distance if checker.scene.obstacles else cap, None, None, None, *prints)
-    return Certificate(distance, *checker.names(check, other), time, *prints)
+
+    if check < 0:  # nothing between the knots was tighter
+        time = float(trajectory.times[knot * stride])
+        check, other = culprits[knot, OBSTACLES]
+    link, obstacle = checker.names(check, other) if check >= 0 else (None, None)
+    return Certificate(
+        clearance=distance if checker.scene.obstacles else cap,
+        link=link,
+        obstacle=obstacle,
+        time=time if check >= 0 else None,
+        robot=robot.fingerprint,
+        scene=checker.scene.fingerprint,
+        trajectory=trajectory.fingerprint,
+    )
+
+
+def swept_motion(checker: CollisionChecker, trajectory: Trajectory) -> SweptMotion:
+    """A trajectory as the proofs by bisection take it."""
+    return SweptMotion(
+        trajectory.times, trajectory.coefficients, joint_travel(trajectory), checker.motion_bounds
+    )
 
 
 def joint_travel(trajectory: Trajectory) -> Array:
     """(K, D): at each knot, the integral of a bound on speed that is constant on each piece."""
-    steps = np.abs(trajectory.bounds(1)).max(axis=0) * np.diff(trajectory.times)[:, None]
+    top_speeds = np.abs(trajectory.bounds(1)).max(axis=0)
+    steps = top_speeds * np.diff(trajectory.times)[:, None]
     return np.vstack([np.zeros(steps.shape[1]), np.cumsum(steps, axis=0)])
 
 

@@ -29,7 +29,7 @@ class Plan:
         approach_seconds: How much of the trajectory is an approach to the motion that was shown.
         gripper: When, in s, to close and open the gripper. The arm rests then. If there are any such events,
             the certificate is for ``robot.with_moving_gripper()``.
-        risk: The bound on the probability of a collision, if any obstacle's pose is in doubt. The certificate is for
+        risk: The bound on the probability of a collision, if any obstacle's pose is uncertain. The certificate is for
             the poses as given.
     """
 

@@ -30,21 +30,25 @@ class RiskBound:
     tries: int
 
 
-def upper_bound(collisions: int, scenes: int, doubt: float) -> float:
-    """Clopper and Pearson's: the p at which P(Binomial(scenes, p) ≤ collisions) = doubt."""
-    return 1.0 if collisions >= scenes else float(betaincinv(collisions + 1, scenes - collisions, 1 - doubt))
+def upper_bound(collisions: int, scenes: int, significance: float) -> float:
+    """Clopper and Pearson's: the p at which P(Binomial(scenes, p) ≤ collisions) = significance."""
+    return (
+        1.0
+        if collisions >= scenes
+        else float(betaincinv(collisions + 1, scenes - collisions, 1 - significance))
+    )
 
 
-def scenes_needed(risk: float, doubt: float, rate: float = 0.0) -> int:
+def scenes_needed(risk: float, significance: float, rate: float = 0.0) -> int:
     """About the fewest scenes that bound a probability by ``risk``, if a lower ``rate`` of them collide. Exact at 0."""
-    scenes = math.ceil(math.log(doubt) / math.log1p(-risk))
-    while rate and upper_bound(math.ceil(rate * scenes), scenes, doubt) > risk:
+    scenes = math.ceil(math.log(significance) / math.log1p(-risk))
+    while rate and upper_bound(math.ceil(rate * scenes), scenes, significance) > risk:
         scenes = math.ceil(1.1 * scenes)
     return scenes
 
 
-def passing_rate(risk: float, scenes: int, doubt: float, chance: float) -> float:
+def passing_rate(risk: float, scenes: int, significance: float, chance: float) -> float:
     """The collision probability whose bound from ``scenes`` is at most ``risk`` with the given ``chance``."""
     counts = np.arange(int(risk * scenes) + 1)
-    allowed = int((betaincinv(counts + 1, scenes - counts, 1 - doubt) <= risk).sum()) - 1
+    allowed = int((betaincinv(counts + 1, scenes - counts, 1 - significance) <= risk).sum()) - 1
     return upper_bound(max(allowed, 0), scenes, chance)

@@ -6,24 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.collision.contact_kernels import CollisionModel, distance_between, placed
+from cml_robot.collision.contact_kernels import CollisionModel
 from cml_robot.geometry.distance_kernels import Vector, dot, row
+from cml_robot.geometry.solid_kernels import SIMPLEX_SHAPE, distance_between, placed
 from cml_robot.robot.kinematics_kernels import add_gradient, place_links
-from cml_robot.safety.sweep_kernels import DEPTH, state_between
+from cml_robot.safety.sweep_kernels import DEPTH, SweptMotion, halve, motion_within, state_between
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import borrowing, compiled
 
 TOUCHING = 1e-4  # m; anything nearer counts as a collision
-
-
-class Path(NamedTuple):
-    """A trajectory as ``sweep`` takes it, cut into intervals at the times ``edges``."""
-
-    times: Array
-    coefficients: Array
-    travel: Array
-    motion_bounds: Array
-    edges: Array
 
 
 class Pairs(NamedTuple):
@@ -54,7 +45,7 @@ def _least_gap(pairs: Pairs, pair: int, moved: Displacements, scene: int) -> flo
 @borrowing
 def _pair_distance(
     model: CollisionModel,
-    links: Array,
+    link_poses: Array,
     pairs: Pairs,
     pair: int,
     pose: Array,
@@ -63,61 +54,74 @@ def _pair_distance(
     simplex: Array,
 ) -> tuple[float, Vector, Vector]:
     hull = model.checks[pairs.check[pair], 1]
-    arm = placed(model.hulls, hull, links[model.hull_link[hull]])
+    arm = placed(model.hulls, hull, link_poses[model.hull_link[hull]])
     obstacle = placed(model.solids, pairs.solid[pair], pose)
     return distance_between(arm, obstacle, row(pairs.normal, pair), within, deep, simplex)
 
 
 @compiled
-def _meets(model: CollisionModel, path: Path, pairs: Pairs, pair: int, pose: Array) -> bool:
+def _meets(
+    model: CollisionModel, swept: SweptMotion, edges: Array, pairs: Pairs, pair: int, pose: Array
+) -> bool:
     """Whether a pair cannot be proved apart over its interval, by bisection as in ``sweep``."""
-    joints = path.coefficients.shape[2]
-    links, simplex = np.empty((len(model.tree.parent), 4, 4)), np.zeros((4, 7))
-    q, reach, intervals = np.empty(joints), np.empty(joints), np.empty((DEPTH + 1, 2))
-    intervals[0, 0], intervals[0, 1] = path.edges[pairs.sample[pair]], path.edges[pairs.sample[pair] + 1]
+    q = np.empty(swept.travel.shape[1])
+    reach = np.empty(len(q))
+    link_poses = np.empty((len(model.tree.parent), 4, 4))
+    simplex = np.zeros(SIMPLEX_SHAPE)
+    intervals = np.empty((DEPTH + 1, 2))
+    intervals[0, 0] = edges[pairs.sample[pair]]
+    intervals[0, 1] = edges[pairs.sample[pair] + 1]
     top = 0
     while top >= 0:
-        begin, end = intervals[top, 0], intervals[top, 1]
-        state_between(path.times, path.coefficients, path.travel, begin, end, q, reach)
-        place_links(model.tree, q, links)
-        motion = 1e-9
-        for j in range(joints):
-            motion += path.motion_bounds[pairs.check[pair], j] * reach[j]
-        within = max(motion, TOUCHING)
-        distance, _, _ = _pair_distance(model, links, pairs, pair, pose, within, False, simplex)
+        state_between(swept, intervals[top, 0], intervals[top, 1], q, reach)
+        place_links(model.tree, q, link_poses)
+        within = max(motion_within(swept.motion_bounds, pairs.check[pair], reach), TOUCHING)
+        distance, _, _ = _pair_distance(model, link_poses, pairs, pair, pose, within, False, simplex)
         if distance > within:
             top -= 1
         elif not distance > TOUCHING or top == DEPTH:
             return True
         else:
-            middle = (begin + end) / 2
-            intervals[top, 0], intervals[top + 1, 0], intervals[top + 1, 1] = middle, begin, middle
+            halve(intervals, top)
             top += 1
     return False
 
 
 @compiled
 def first_collisions(
-    model: CollisionModel, path: Path, pairs: Pairs, moved: Displacements, too_late: Array
+    model: CollisionModel,
+    swept: SweptMotion,
+    edges: Array,
+    pairs: Pairs,
+    moved: Displacements,
+    too_late: Array,
 ) -> Array:
     """For each scene (N,), a pair that collides at some time, or -1 if all are proved apart throughout.
 
     A pair's gap must hold for the whole of its interval. Only where the displacement uses it up is more work needed.
-    Once ``too_late[0]`` is true, no more is proved.
+
+    Args:
+        edges: The times at which the motion is cut into intervals, s.
+        too_late: (1,); once it is true, no more is proved.
     """
     hits = np.full(len(moved.poses), -1)
     for scene in range(len(moved.poses)):
-        count, likeliest, least = 0, 0, np.inf
-        while count < len(pairs.gap) and pairs.gap[count] <= moved.travel[scene] + TOUCHING:
-            bound = _least_gap(pairs, count, moved, scene)
+        in_reach = 0
+        likeliest = 0
+        least = np.inf
+        while in_reach < len(pairs.gap) and pairs.gap[in_reach] <= moved.travel[scene] + TOUCHING:
+            bound = _least_gap(pairs, in_reach, moved, scene)
             if bound < least:
-                likeliest, least = count, bound
-            count += 1
-        for turn in range(count if least <= TOUCHING else 0):
-            pair = (likeliest + turn) % count
+                likeliest = in_reach
+                least = bound
+            in_reach += 1
+        if least > TOUCHING:
+            continue
+        for turn in range(in_reach):
+            pair = (likeliest + turn) % in_reach
             if _least_gap(pairs, pair, moved, scene) > TOUCHING:
                 continue
-            if too_late[0] or _meets(model, path, pairs, pair, moved.poses[scene]):
+            if too_late[0] or _meets(model, swept, edges, pairs, pair, moved.poses[scene]):
                 hits[scene] = pair
                 break
     return hits
@@ -126,22 +130,30 @@ def first_collisions(
 @compiled
 def nearest_pairs(
     model: CollisionModel,
-    links: Array,
+    link_poses: Array,
     pairs: Pairs,
     moved: Displacements,
     within: float,
     most: int,
     too_late: Array,
 ) -> tuple[Array, Array, Array]:
-    """The ``most`` nearest pairs of each scene that are closer than ``within`` m, for link poses (samples, L, 4, 4).
+    """The ``most`` nearest pairs of each scene that are closer than ``within`` m.
+
+    Args:
+        link_poses: At each sample, (samples, L, 4, 4).
 
     Returns:
         The pairs (N, most), or -1; their distances (N, most); and d distance / dq, (N, most, D).
     """
-    size, joints = len(moved.poses), model.tree.driver.max() + 1
-    chosen, distances = np.full((size, most), -1), np.full((size, most), within)
-    gradients, spots, simplex = np.zeros((size, most, joints)), np.empty((2 * most, 3)), np.zeros((4, 7))
-    for scene in range(size):
+    scenes = len(moved.poses)
+    chosen = np.full((scenes, most), -1)
+    distances = np.full((scenes, most), within)
+    gradients = np.zeros((scenes, most, model.tree.driver.max() + 1))
+    points = np.empty((most, 3))
+    normals = np.empty((most, 3))
+    simplex = np.zeros(SIMPLEX_SHAPE)
+    for scene in range(scenes):
+        pose = moved.poses[scene]
         farthest = 0
         for pair in range(len(pairs.gap)):
             limit = distances[scene, farthest]
@@ -149,17 +161,21 @@ def nearest_pairs(
                 break
             if _least_gap(pairs, pair, moved, scene) >= limit:
                 continue
-            poses, pose = links[pairs.sample[pair]], moved.poses[scene]
+            poses = link_poses[pairs.sample[pair]]
             distance, normal, point = _pair_distance(model, poses, pairs, pair, pose, limit, True, simplex)
             if distance < limit:
-                chosen[scene, farthest], distances[scene, farthest] = pair, distance
+                chosen[scene, farthest] = pair
+                distances[scene, farthest] = distance
                 for k in range(3):
-                    spots[farthest, k], spots[most + farthest, k] = point[k], normal[k]
+                    points[farthest, k] = point[k]
+                    normals[farthest, k] = normal[k]
                 farthest = int(np.argmax(distances[scene]))
         for slot in range(most):
             pair = chosen[scene, slot]
             if pair >= 0:
-                link, point = model.hull_link[model.checks[pairs.check[pair], 1]], row(spots, slot)
-                poses = links[pairs.sample[pair]]
-                add_gradient(model.tree, poses, link, point, row(spots, most + slot), gradients[scene, slot])
+                link = model.hull_link[model.checks[pairs.check[pair], 1]]
+                poses = link_poses[pairs.sample[pair]]
+                add_gradient(
+                    model.tree, poses, link, row(points, slot), row(normals, slot), gradients[scene, slot]
+                )
     return chosen, distances, gradients

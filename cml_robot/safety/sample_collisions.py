@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, Contacts
+from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
 from cml_robot.geometry.meshes import inside_mesh
 from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Mesh
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import interpolate
-from cml_robot.safety.certificate import joint_travel
-from cml_robot.safety.risk_kernels import TOUCHING, Displacements, Pairs, Path, first_collisions
+from cml_robot.safety.certificate import swept_motion
+from cml_robot.safety.risk_kernels import TOUCHING, Displacements, Pairs, first_collisions
+from cml_robot.safety.sweep_kernels import SweptMotion
 from cml_robot.scene.samples import SceneSample
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
@@ -38,68 +39,90 @@ class Collisions:
 
 
 def collisions(checker: CollisionChecker, trajectory: Trajectory, sample: SceneSample) -> Collisions:
-    """Only the doubtful obstacles are tested: the certificate covers all the rest."""
-    times, travel, motion_bounds = trajectory.times, joint_travel(trajectory), checker.motion_bounds
-    progress = travel @ motion_bounds.max(axis=0) + 1e-9 * times
-    edges = np.interp(
-        np.linspace(progress[0], progress[-1], int(progress[-1] / _STRIDE) + 2), progress, times
-    )
-    edges[[0, -1]] = times[[0, -1]]
+    """Only the uncertain obstacles are tested: the certificate covers all the rest."""
+    swept = swept_motion(checker, trajectory)
+    edges = _interval_edges(swept)
     middles = (edges[:-1] + edges[1:]) / 2
-    at_edges, at_middles = interpolate(edges, times, travel), interpolate(middles, times, travel)
-    motion = np.maximum(at_middles - at_edges[:-1], at_edges[1:] - at_middles) @ motion_bounds.T + 1e-9
+    travel_at_edges = interpolate(edges, swept.times, swept.travel)
+    travel_at_middles = interpolate(middles, swept.times, swept.travel)
+    reach = np.maximum(travel_at_middles - travel_at_edges[:-1], travel_at_edges[1:] - travel_at_middles)
+    motion = reach @ swept.motion_bounds.T + 1e-9  # (intervals, C), m
+
     within = max(sample.reach.values()) + motion.max() + 2 * TOUCHING
-    contacts = checker.contacts(
-        trajectory.sample(middles), np.array([within, -np.inf, -np.inf]), complete=True
-    )
+    contacts = checker.contacts(trajectory.sample(middles), by_kind(obstacles=within), complete=True)
     gaps = contacts.distance - motion[contacts.sample, contacts.check]
 
-    path = Path(times, trajectory.coefficients, travel, motion_bounds, edges)
     hit = np.zeros(sample.size, dtype=bool)
-    most, result = 0, Collisions(hit)
+    result = Collisions(hit)
+    most_hits = 0
     for obstacle, pairs, scenes, moved in near_obstacles(checker, contacts, gaps, sample, 2 * TOUCHING):
-        found = first_collisions(checker.model, path, pairs, moved, deadline.flag())
+        colliding_pairs = first_collisions(checker.model, swept, edges, pairs, moved, deadline.flag())
         deadline.check()
-        if isinstance(shape := checker.scene.obstacles[obstacle], Mesh):
-            _add_enclosures(found, checker, shape, trajectory.sample(middles[0]), pairs, moved)
-        hit[scenes[found >= 0]] = True
-        if (count := (found >= 0).sum()) > most:
-            pair = np.bincount(found[found >= 0]).argmax()
-            names = checker.names(pairs.check[pair], pairs.solid[pair])
-            most, result = count, Collisions(hit, *names, float(middles[pairs.sample[pair]]))
+        shape = checker.scene.obstacles[obstacle]
+        if isinstance(shape, Mesh):
+            _add_enclosures(colliding_pairs, checker, shape, trajectory.sample(middles[0]), pairs, moved)
+        collides = colliding_pairs >= 0
+        hit[scenes[collides]] = True
+        if collides.sum() > most_hits:
+            most_hits = collides.sum()
+            commonest = np.bincount(colliding_pairs[collides]).argmax()
+            link, name = checker.names(pairs.check[commonest], pairs.solid[commonest])
+            result = Collisions(hit, link, name, float(middles[pairs.sample[commonest]]))
     return result
 
 
 def near_obstacles(
     checker: CollisionChecker, contacts: Contacts, gaps: Array, sample: SceneSample, within: float
 ) -> Iterator[tuple[int, Pairs, Array, Displacements]]:
-    """Each doubtful obstacle that may come ``within`` m of the arm, its pairs, and the scenes in which it may.
+    """Each uncertain obstacle that may come ``within`` m of the arm, its pairs, and the scenes in which it may.
 
-    ``contacts`` are with obstacles only, and ``gaps`` (K,) bound their distances along their normals from below.
+    Args:
+        contacts: With obstacles only.
+        gaps: Lower bounds on their distances along their normals, (K,), m.
     """
     shapes = checker.model.solid_shape[contacts.other]
     for obstacle, reach in sample.reach.items():
-        own = np.flatnonzero((shapes == obstacle) & (gaps < reach + within))
-        if len(own):
-            own = own[np.argsort(gaps[own], kind="stable")]
-            near, offsets = contacts.select(own), sample.offsets(obstacle)
-            travel, turning = sample.travel(obstacle, offsets)
-            scenes = np.flatnonzero(travel + within >= gaps[own[0]])
-            poses = displaced(checker.model.shape_pose[obstacle], offsets[scenes])
-            moved = Displacements(poses, offsets[scenes, :3].copy(), travel[scenes], turning[scenes])
-            yield obstacle, Pairs(near.sample, near.check, near.other, near.normal, gaps[own]), scenes, moved
+        rows = np.flatnonzero((shapes == obstacle) & (gaps < reach + within))
+        if not len(rows):
+            continue
+        rows = rows[np.argsort(gaps[rows], kind="stable")]
+        near = contacts.select(rows)
+        pairs = Pairs(near.sample, near.check, near.other, near.normal, gaps[rows])
+
+        offsets = sample.offsets(obstacle)
+        travel, turning = sample.travel(obstacle, offsets)
+        scenes = np.flatnonzero(travel + within >= pairs.gap[0])
+        poses = displaced(checker.model.shape_pose[obstacle], offsets[scenes])
+        moved = Displacements(poses, offsets[scenes, :3].copy(), travel[scenes], turning[scenes])
+        yield obstacle, pairs, scenes, moved
+
+
+def _interval_edges(swept: SweptMotion) -> Array:
+    """Times in s between which no hull moves more than ``_STRIDE``."""
+    # The term in time keeps the progress increasing while the arm rests.
+    progress = swept.travel @ swept.motion_bounds.max(axis=0) + 1e-9 * swept.times
+    even_progress = np.linspace(progress[0], progress[-1], int(progress[-1] / _STRIDE) + 2)
+    edges = np.interp(even_progress, progress, swept.times)
+    edges[[0, -1]] = swept.times[[0, -1]]
+    return edges
 
 
 def _add_enclosures(
-    found: Array, checker: CollisionChecker, mesh: Mesh, position: Array, pairs: Pairs, moved: Displacements
+    colliding_pairs: Array,
+    checker: CollisionChecker,
+    mesh: Mesh,
+    position: Array,
+    pairs: Pairs,
+    moved: Displacements,
 ) -> None:
     """A hull that never meets the triangles is inside them throughout, if it is in the first interval."""
-    robot, first = checker.robot, np.flatnonzero(pairs.sample == 0)
-    links = robot.link_poses(position)
-    for pair in first[np.unique(pairs.check[first], return_index=True)[1]]:
-        hull = robot.hulls[checker.model.checks[pairs.check[pair], 1]]
-        scenes = np.flatnonzero((found < 0) & (moved.travel >= pairs.gap[pair]))
-        poses = moved.poses[scenes]
-        relative = transform(links[hull.link], hull.vertices[0]) - poses[:, :3, 3]
-        points = np.einsum("nji,nj->ni", poses[:, :3, :3], relative)
-        found[scenes[inside_mesh(mesh.vertices, mesh.faces, points)]] = pair
+    link_poses = checker.robot.link_poses(position)
+    at_first = np.flatnonzero(pairs.sample == 0)
+    _, one_for_each_hull = np.unique(pairs.check[at_first], return_index=True)
+    for pair in at_first[one_for_each_hull]:
+        hull = checker.robot.hulls[checker.hulls(pairs.check[pair])]
+        scenes = np.flatnonzero((colliding_pairs < 0) & (moved.travel >= pairs.gap[pair]))
+        mesh_poses = moved.poses[scenes]
+        offsets = transform(link_poses[hull.link], hull.vertices[0]) - mesh_poses[:, :3, 3]
+        in_mesh_frame = np.einsum("nji,nj->ni", mesh_poses[:, :3, :3], offsets)
+        colliding_pairs[scenes[inside_mesh(mesh.vertices, mesh.faces, in_mesh_frame)]] = pair

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.poses import pose_matrix, transform, unit_quaternion
-from cml_robot.robot.robot import Robot
-from cml_robot.robot.self_collision import rigid_groups
 from cml_robot.util.arrays import Array, finite_array
 
 
@@ -24,13 +22,9 @@ class Frames:
         self.version = 0  # counts changes
         self._parents: dict[str, tuple[str, Array]] = {}
 
-    def add_fixed_links(self, robot: Robot) -> None:
-        """The robot's links that no joint moves."""
-        for name, pose, group in zip(
-            robot.link_names, robot.link_poses(robot.home), rigid_groups(robot.tree)
-        ):
-            if group == 0:
-                self._known[name] = pose
+    def add_fixed_links(self, poses: Mapping[str, Array]) -> None:
+        """The base-from-link poses (4, 4) of the robot's links that no joint moves, by name."""
+        self._known.update(poses)
 
     def add(self, parent: str, child: str, position: Any, orientation: Any) -> None:
         """Where ``child`` stands in ``parent``. It replaces what was known of the child, even if it is refused."""

@@ -1,1 +1,1 @@
-"""The trajectory network, the prior, robot constraints and adaptation."""
+"""Skills: the trajectory network, the prior, its learner, and adaptation from it."""

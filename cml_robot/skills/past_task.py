@@ -13,11 +13,12 @@ from cml_robot.motion import spline
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
-from cml_robot.reference.reference import Reference, doubt
+from cml_robot.reference.reference import Reference, unseen_variation
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.scene import Scene
 from cml_robot.skills.prior import PACE_SAMPLES
-from cml_robot.trajopt.constraints.clearance import MARGIN, TOLERANCES, Clearance
+from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES
+from cml_robot.trajopt.constraints.clearance import Clearance
 from cml_robot.trajopt.costs import control_bounds, fit_control, following_cost
 from cml_robot.trajopt.objective import cost_phases
 from cml_robot.util.arrays import Array, fingerprint
@@ -92,6 +93,6 @@ class PastTask:
     def _cost(self, control: Array, phases: Array, weight: float, velocities: bool = False) -> Quadratic:
         """A whole take is followed as the planner would. Single points and validation count positions alone."""
         joints = control.shape[1]
-        covariance = np.tile(doubt(joints, 1), (len(phases), 1, 1))
+        covariance = np.tile(unseen_variation(joints, 1), (len(phases), 1, 1))
         covariance[:, joints:, joints:] *= 1.0 if velocities else 1e4
         return following_cost(self._robot, control, phases, covariance, weight)

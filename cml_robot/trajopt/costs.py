@@ -1,20 +1,19 @@
-"""Costs on a spline's control points x, flattened row by row."""
+"""Costs and bounds on a spline's control points x, flattened row by row."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from cml_robot.motion import spline
-from cml_robot.optim.qp import BoxedQp
+from cml_robot.motion.limits import Limits
 from cml_robot.optim.quadratic import Quadratic, lower_triangle
-from cml_robot.robot.limits import Limits
 from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array
 
 _INSET = 1e-4  # rad; retiming may stray from the path by far less than this
 _TOOL_WEIGHT = 24.0  # a tool displacement costs this many times its own share of the joint cost
 _TURN_WEIGHT = 1.0
-_BEND_LENGTH = 0.04  # phase; detours shorter than this are charged for their curvature
+_BEND_LENGTH = 0.04  # phase, at 24 control points; detours shorter than this are charged for their curvature
 
 
 def tracking_cost(count: int, phases: Array, targets: Array, precisions: Array) -> Quadratic:
@@ -27,28 +26,38 @@ def tracking_cost(count: int, phases: Array, targets: Array, precisions: Array) 
         precisions: (N, kD, kD).
     """
     samples, orders, joints = targets.shape
-    local = [spline.local_basis(count, phases, order) for order in range(orders)]
-    weights = np.stack([values for _, values in local], axis=1)
-    width, size = weights.shape[2] * joints, count * joints
-    design = (weights[:, :, None, :, None] * np.eye(joints)[:, None, :]).reshape(
-        samples, orders * joints, width
-    )
+    size = count * joints
+
+    # Each phase depends on six consecutive control points: ξₙ = designₙ x[firstₙ : firstₙ + width].
+    bases = [spline.local_basis(count, phases, order) for order in range(orders)]
+    first_points, _ = bases[0]
+    first = first_points[:, None] * joints
+    weights = np.stack([values for _, values in bases], axis=1)
+    width = weights.shape[2] * joints
+    design = weights[:, :, None, :, None] * np.eye(joints)[:, None, :]
+    design = design.reshape(samples, orders * joints, width)
     weighted = design.transpose(0, 2, 1) @ precisions
-    flat, offsets = targets.reshape(samples, -1, 1), local[0][0][:, None] * joints
+
     rows, columns = lower_triangle(width)
-    slots = (offsets + columns) * width + rows - columns
-    band = np.bincount(slots.ravel(), (weighted @ design)[:, rows, columns].ravel(), size * width)
-    linear = -np.bincount((offsets + np.arange(width)).ravel(), (weighted @ flat).ravel(), size)
-    return Quadratic(band.reshape(size, width).T, linear, float((flat * (precisions @ flat)).sum()) / 2)
+    band_slots = (first + columns) * width + rows - columns
+    band = np.bincount(band_slots.ravel(), (weighted @ design)[:, rows, columns].ravel(), size * width)
+    stacked = targets.reshape(samples, -1, 1)
+    linear = -np.bincount((first + np.arange(width)).ravel(), (weighted @ stacked).ravel(), size)
+    constant = float((stacked * (precisions @ stacked)).sum()) / 2
+    return Quadratic(band.reshape(size, width).T, linear, constant)
 
 
 def fit_control(count: int, phases: Array, positions: Array) -> Array:
     """Control points (M, D) of the least-squares spline through positions (N, D), at rest on its first and last."""
-    matrix, rest = spline.basis(count, phases), spline.REST
+    basis = spline.basis(count, phases)
+    inner = slice(spline.REST, -spline.REST)
     control = np.zeros((count, positions.shape[1]))
-    control[:rest], control[-rest:] = positions[0], positions[-1]
-    inner = matrix[:, rest:-rest]
-    control[rest:-rest] = np.linalg.solve(inner.T @ inner, inner.T @ (positions - matrix @ control))
+    control[: spline.REST] = positions[0]
+    control[-spline.REST :] = positions[-1]
+    inner_basis = basis[:, inner]
+    control[inner] = np.linalg.solve(
+        inner_basis.T @ inner_basis, inner_basis.T @ (positions - basis @ control)
+    )
     return control
 
 
@@ -65,32 +74,39 @@ def following_cost(
         covariance: (N, 2D, 2D).
         weight: Of each phase.
     """
-    curve, joints = spline.curve(control), control.shape[1]
+    curve = spline.curve(control)
     targets = np.stack([curve(phases, order) for order in range(3)], axis=1)
-    jacobians = robot.tool_jacobian(targets[:, 0])[1]
-    position, velocity = slice(0, joints), slice(joints, 2 * joints)
+    _, jacobians = robot.tool_jacobian(targets[:, 0])
+
+    joints = control.shape[1]
+    position = slice(0, joints)
+    velocity = slice(joints, 2 * joints)
+    acceleration = slice(2 * joints, 3 * joints)
     precisions = np.zeros((len(phases), 3 * joints, 3 * joints))
     precisions[:, : 2 * joints, : 2 * joints] = np.linalg.inv(covariance)
     for rows, gain in ((jacobians[:, :3], _TOOL_WEIGHT), (jacobians[:, 3:], _TURN_WEIGHT)):
+        transposed = rows.transpose(0, 2, 1)
         for block in (position, velocity):
-            spread = rows @ covariance[:, block, block] @ rows.transpose(0, 2, 1)
-            spread += (np.trace(spread, axis1=1, axis2=2)[:, None, None] / 6 + 1e-12) * np.eye(3)
-            precisions[:, block, block] += gain * rows.transpose(0, 2, 1) @ np.linalg.solve(spread, rows)
-    precisions[:, 2 * joints :, 2 * joints :] = (
-        precisions[:, velocity, velocity] * (_BEND_LENGTH * 24 / len(control)) ** 2
-    )
+            tool_covariance = rows @ covariance[:, block, block] @ transposed
+            # Near a singularity the tool cannot move some way, which must not look like certainty.
+            floor = np.trace(tool_covariance, axis1=1, axis2=2)[:, None, None] / 6 + 1e-12
+            tool_covariance += floor * np.eye(3)
+            precisions[:, block, block] += gain * transposed @ np.linalg.solve(tool_covariance, rows)
+    bend_length = _BEND_LENGTH * 24 / len(control)
+    precisions[:, acceleration, acceleration] = precisions[:, velocity, velocity] * bend_length**2
     return tracking_cost(len(control), phases, targets, weight * precisions)
 
 
-def control_bounds(count: int, limits: Limits, start: Array, goal: Array) -> tuple[Array, Array]:
-    """Bounds (M·D,) that hold the whole spline within the joint limits, and at rest on ``start`` and ``goal``."""
+def control_bounds(count: int, limits: Limits, first: Array, last: Array) -> tuple[Array, Array]:
+    """Lower and upper bounds (M·D,) that hold the whole spline within the joint limits, and fix its ends.
+
+    Args:
+        first, last: The three control points (3, D) at each end, or the position (D,) at which it rests.
+    """
     inset = np.minimum(_INSET, (limits.upper - limits.lower) / 2)
-    lower, upper = np.tile(limits.lower + inset, (count, 1)), np.tile(limits.upper - inset, (count, 1))
+    lower = np.tile(limits.lower + inset, (count, 1))
+    upper = np.tile(limits.upper - inset, (count, 1))
     for bound in (lower, upper):
-        bound[: spline.REST], bound[-spline.REST :] = start, goal
+        bound[: spline.REST] = first
+        bound[-spline.REST :] = last
     return lower.ravel(), upper.ravel()
-
-
-def boxed(cost: Quadratic, limits: Limits, start: Array, goal: Array) -> BoxedQp:
-    """The cost under ``control_bounds``."""
-    return BoxedQp(cost, *control_bounds(len(cost.linear) // len(start), limits, start, goal))

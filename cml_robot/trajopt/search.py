@@ -1,110 +1,123 @@
-"""The search for a clear path: local solves from one side of the obstacles after another, then detours."""
+"""The search for a clear path: local solves from one homotopy seed after another, then from RRT-Connect."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
-from cml_robot.optim.qp import BoxedQp
-from cml_robot.optim.sqp import Constraints, Solution, Tolerances, combined, minimise
-from cml_robot.trajopt.constraints.clearance import MARGIN, TOLERANCES, Clearance
+from cml_robot.optim.sqp import Solution, Tolerances, combined, minimise
+from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES
+from cml_robot.trajopt.constraints.clearance import Clearance
 from cml_robot.trajopt.costs import fit_control
 from cml_robot.trajopt.homotopy_seeds import HomotopySeeds
-from cml_robot.trajopt.rrt_connect import RrtConnect, SplinePath
+from cml_robot.trajopt.problem import Problem, SplinePath
+from cml_robot.trajopt.rrt_connect import RrtConnect
 from cml_robot.util.arrays import Array
 
 _TIGHTENINGS = 5
-_ACCEPTABLE = (
-    60.0,
-    250.0,
-    1000.0,
-)  # added cost below which the first, second or third side ends the comparison
-_CAUTIOUS = replace(
-    TOLERANCES, longest_step=0.06, iterations=30
-)  # a long step would jump back into the obstacle
+# The added cost below which the first, second or third seed ends the comparison.
+_ACCEPTABLE_COSTS = (60.0, 250.0, 1000.0)
+# From a detour, a long step would jump back into the obstacle.
+_CAUTIOUS = replace(TOLERANCES, longest_step=0.06, iterations=30)
+_BUMP = 0.3  # rad; the spread of a random seed
 
 
 class Search:
-    """Looks for a route that minimises ``qp``, keeps clear, and meets the task's other ``wishes``.
+    """Iterate over it for paths that seem to solve a problem. They are the same for the same ``seed``.
 
     Attributes:
         nearest_miss: The attempt that came closest, for explaining a refusal.
-        attempts: How many have been made.
+        attempts: How many local solves have been made.
     """
 
-    def __init__(
-        self,
-        qp: BoxedQp,
-        checker: CollisionChecker,
-        wishes: Sequence[Constraints],
-        seed: int,
-        expired: Callable[[], bool],
-    ) -> None:
-        self._qp, self._rng, self._wishes, self._expired = qp, np.random.default_rng(seed), wishes, expired
-        self._shape = (-1, len(checker.robot.joint_names))
-        self._free = minimise(qp, combined(wishes), None, TOLERANCES).x
-        self._clearance = Clearance(checker, self._free.reshape(self._shape))
-        self._sides = HomotopySeeds(qp, self._clearance)
-        self.nearest_miss, self._least_violation = SplinePath(self._free.reshape(self._shape)), np.inf
+    def __init__(self, problem: Problem, seed: int, expired: Callable[[], bool]) -> None:
+        """No attempt but the first is begun once ``expired`` is true."""
+        self._problem = problem
+        self._expired = expired
+        self._rng = np.random.default_rng(seed)
+        self._unobstructed = minimise(problem.qp, combined(problem.constraints), None, TOLERANCES).x
+        self.nearest_miss = self._path(self._unobstructed)
         self.attempts = 0
+        self._least_violation = np.inf
+        self._clearance = Clearance(problem.checker, self.nearest_miss.control)
+        self._seeds = HomotopySeeds(problem.qp, self._clearance)
 
     def __iter__(self) -> Iterator[SplinePath]:
-        """Routes that seem clear, the same for the same seed, until the time has expired."""
-        found: list[Solution] = []
-        for attempt, acceptable in enumerate(_ACCEPTABLE):
-            found += self._from_side(attempt)
-            if self._expired() or any(each.cost - self._qp.cost(self._free) < acceptable for each in found):
-                break
-        for solution in sorted(found, key=lambda each: each.cost):
-            yield SplinePath(solution.x.reshape(self._shape))
+        yield from self._cheapest_first()
         for effort in itertools.count():
             for _ in range(2):
                 if self._expired():
                     return
-                yield from (
-                    SplinePath(each.x.reshape(self._shape)) for each in self._from_side(self.attempts)
-                )
-            if route := self._detours.route(effort):
-                yield from (SplinePath(each.x.reshape(self._shape)) for each in self._smoothed(route))
-                if not self._wishes:
-                    yield route
+                if solution := self._from_seed(self.attempts):
+                    yield self._path(solution.x)
+            if detour := self._rrt_connect.detour(effort):
+                if solution := self._smoothed(detour):
+                    yield self._path(solution.x)
+                if self._allows_polylines:
+                    yield detour
+
+    def _cheapest_first(self) -> list[SplinePath]:
+        """The solutions from the first seeds. A cheap one spares the others."""
+        least_cost = self._problem.qp.cost(self._unobstructed)
+        solutions: list[Solution] = []
+        for attempt, acceptable in enumerate(_ACCEPTABLE_COSTS):
+            if solution := self._from_seed(attempt):
+                solutions.append(solution)
+            if self._expired() or any(each.cost - least_cost < acceptable for each in solutions):
+                break
+        return [self._path(each.x) for each in sorted(solutions, key=lambda each: each.cost)]
+
+    @property
+    def _allows_polylines(self) -> bool:
+        """RRT-Connect knows only the clearance, and its paths begin and end at rest."""
+        problem = self._problem
+        return not (problem.constraints or problem.start.is_moving or problem.goal.is_moving)
 
     @cached_property
-    def _detours(self) -> RrtConnect:
-        return RrtConnect(self._clearance.checker, self._free.reshape(self._shape), self._rng, self._expired)
+    def _rrt_connect(self) -> RrtConnect:
+        control = self._path(self._unobstructed).control
+        return RrtConnect(self._problem.checker, control, self._rng, self._expired)
 
-    def _from_side(self, attempt: int) -> list[Solution]:
-        start = self._sides.push(self._free, attempt, self._rng)
+    def _path(self, x: Array) -> SplinePath:
+        return SplinePath(x.reshape(self._problem.objective.control.shape))
+
+    def _from_seed(self, attempt: int) -> Solution | None:
+        start = self._seeds.push_out(self._unobstructed, attempt, self._rng)
         if start is None:  # it runs through no obstacle, so there is no side to choose
-            bump = np.sin(np.linspace(0, np.pi, self._clearance.count))[:, None] ** 2
-            start = self._free + (bump * self._rng.normal(0, 0.3 if attempt else 0.0, self._shape[1])).ravel()
+            count, joints = self._problem.objective.control.shape
+            bump = np.sin(np.linspace(0, np.pi, count))[:, None] ** 2
+            direction = self._rng.normal(0, _BUMP if attempt else 0.0, joints)
+            start = self._unobstructed + (bump * direction).ravel()
         return self._solve(self._clearance, start, TOLERANCES)
 
-    def _smoothed(self, route: SplinePath) -> list[Solution]:
-        """The route, fitted by the ordinary spline and drawn back towards the wanted motion."""
-        assert route.shown is not None
-        phases = np.linspace(0, 1, 4 * self._clearance.count)
-        control = fit_control(self._clearance.count, phases, interpolate(phases, route.shown, route.control))
-        control[: spline.REST], control[-spline.REST :] = route.control[0], route.control[-1]
-        return self._solve(Clearance(self._clearance.checker, control), control.ravel(), _CAUTIOUS)
+    def _smoothed(self, detour: SplinePath) -> Solution | None:
+        """The detour, fitted by the ordinary spline and drawn back towards the wanted motion."""
+        assert detour.shown_phases is not None
+        count = self._clearance.count
+        phases = np.linspace(0, 1, 4 * count)
+        control = fit_control(count, phases, interpolate(phases, detour.shown_phases, detour.control))
+        control[: spline.REST] = detour.control[0]
+        control[-spline.REST :] = detour.control[-1]
+        return self._solve(Clearance(self._problem.checker, control), control.ravel(), _CAUTIOUS)
 
-    def _solve(self, clearance: Clearance, start: Array, tolerances: Tolerances) -> list[Solution]:
-        """One solution or none. Sampled phases are not enough, so the worst are added and it is solved again."""
+    def _solve(self, clearance: Clearance, start: Array, tolerances: Tolerances) -> Solution | None:
+        """A local solve. Sampled phases are not enough, so the worst are added and it is solved again."""
         self.attempts += 1
-        constraints = combined([clearance, *self._wishes])
-        solution = minimise(self._qp, constraints, start, tolerances)
+        qp = self._problem.qp
+        constraints = combined([clearance, *self._problem.constraints])
+        solution = minimise(qp, constraints, start, tolerances)
         for _ in range(_TIGHTENINGS):
             if solution.constraints.violation > MARGIN or not clearance.tighten(solution.x):
                 break
-            solution = minimise(self._qp, constraints, solution.x, tolerances)
+            solution = minimise(qp, constraints, solution.x, tolerances)
         violation = solution.constraints.violation
         if violation < self._least_violation:
-            self.nearest_miss, self._least_violation = SplinePath(solution.x.reshape(self._shape)), violation
-        return [solution] if violation <= MARGIN else []
+            self.nearest_miss = self._path(solution.x)
+            self._least_violation = violation
+        return solution if violation <= MARGIN else None

@@ -32,11 +32,11 @@ def task(panda):
 
 
 @pytest.fixture(scope="module")
-def hedged(task):
+def cautious(task):
     return cml.plan(task, budget=60)
 
 
-def doubting(task, **doubt):
+def uncertain(task, **doubt):
     return replace(task, obstacles=[replace(task.obstacles[0], **{"position_std": None, **doubt})])
 
 
@@ -47,20 +47,20 @@ def pybullet_rate(task, plan, std=STD):
     return referee.collides(path, np.random.default_rng(1).normal(0, std, (1, 2000, 3))).mean()
 
 
-def test_the_risk_is_kept_in_pybullet_and_not_by_far(task, hedged):
-    assert pybullet_rate(task, cml.plan(doubting(task))) > 0.2
-    assert 0.02 < pybullet_rate(task, hedged) < 0.06
-    bound = hedged.risk
+def test_the_risk_is_kept_in_pybullet_and_not_by_far(task, cautious):
+    assert pybullet_rate(task, cml.plan(uncertain(task))) > 0.2
+    assert 0.02 < pybullet_rate(task, cautious) < 0.06
+    bound = cautious.risk
     assert bound.collisions / bound.scenes < bound.bound <= 0.05 and bound.confidence == 0.95
-    assert cml.certify(task.robot, hedged.trajectory, task.scene) == hedged.certificate
+    assert cml.certify(task.robot, cautious.trajectory, task.scene) == cautious.certificate
 
 
-def test_the_plan_is_repeatable_and_stored_with_its_bound(task, hedged):
-    assert cml.plan(task, budget=60).trajectory.fingerprint == hedged.trajectory.fingerprint
-    assert cml.Plan.from_bytes(hedged.to_bytes()).risk == hedged.risk
-    for bound in (None, replace(hedged.risk, bound=0.06)):
+def test_the_plan_is_repeatable_and_stored_with_its_bound(task, cautious):
+    assert cml.plan(task, budget=60).trajectory.fingerprint == cautious.trajectory.fingerprint
+    assert cml.Plan.from_bytes(cautious.to_bytes()).risk == cautious.risk
+    for bound in (None, replace(cautious.risk, bound=0.06)):
         with pytest.raises(cml.InputError, match="no bound within"):
-            replace(hedged, risk=bound)
+            replace(cautious, risk=bound)
 
 
 def test_doubt_that_cannot_matter_changes_nothing(task):
@@ -80,22 +80,24 @@ def test_the_approach_is_hedged_too(task):
 def test_observed_poses_support_a_risk_only_if_there_are_enough(task):
     poses = np.random.default_rng(0).normal(task.obstacles[0].position, STD, (600, 3))
     with pytest.raises(cml.PlanningError, match="post has 143 observed poses.* at least 144"):
-        cml.plan(doubting(task, observed_poses=poses[:143]))
-    plan = cml.plan(doubting(task, observed_poses=poses), budget=60)
+        cml.plan(uncertain(task, observed_poses=poses[:143]))
+    plan = cml.plan(uncertain(task, observed_poses=poses), budget=60)
     assert plan.risk.scenes == 300 and pybullet_rate(task, plan) < plan.risk.bound <= 0.05
 
 
 def test_an_end_that_is_too_risky_is_refused_by_name(task):
     end = task.robot.tool_pose(task.reference.positions[-1])[:3, 3]
     with pytest.raises(cml.PlanningError, match="at the goal alone") as refusal:
-        cml.plan(doubting(task, position=end - [0, 0, 0.075], position_std=0.03))
+        cml.plan(uncertain(task, position=end - [0, 0, 0.075], position_std=0.03))
     assert refusal.value.obstacle == "post" and refusal.value.link.startswith("panda_")
 
 
 def test_a_corridor_that_is_too_narrow_is_refused_with_the_bound(task, monkeypatch):
     monkeypatch.setattr(planner, "GRACE", 60)  # so that the one attempt ends on a busy machine too
     middle = cml.ViaPoint(joints=task.robot.home, phase=0.5)
-    lower = doubting(task, position=np.subtract(task.obstacles[0].position, [0, 0, 0.025]), position_std=0.02)
+    lower = uncertain(
+        task, position=np.subtract(task.obstacles[0].position, [0, 0, 0.025]), position_std=0.02
+    )
     with pytest.raises(
         cml.PlanningError, match=r"has a bound of 0\.\d+: it collides in \d+ of 8000 .* post at"
     ):
@@ -113,34 +115,34 @@ def test_a_second_try_pays_for_the_first(task, monkeypatch):
     assert bound.bound == risk.upper_bound(bound.collisions, bound.scenes, risk.SIGNIFICANCES[1]) <= 0.05
 
 
-def test_a_run_stops_for_doubt_that_its_bound_does_not_cover(task, hedged):
-    run, far = Run(task.robot, hedged, 1.0), cml.Sphere((2, 2, 2), 0.1, name="far")
+def test_a_run_stops_for_doubt_that_its_bound_does_not_cover(task, cautious):
+    run, far = Run(task.robot, cautious, 1.0), cml.Sphere((2, 2, 2), 0.1, name="far")
     run.change_scene(replace(task.scene, obstacles=[*task.obstacles, far]))
     with pytest.raises(cml.ExecutionError, match="post is in doubt"):
-        run.change_scene(doubting(task, position_std=2 * STD).scene)
+        run.change_scene(uncertain(task, position_std=2 * STD).scene)
     with pytest.raises(cml.ExecutionError, match="below the plan's bound"):
         run.change_scene(replace(task.scene, risk=0.001))
 
 
 @pytest.fixture(scope="module")
 def player(task):
-    """A hinge under doubt of position and rotation, with the stage and the leg that ignores the doubt."""
-    task = doubting(task, pose_covariance=np.diag([STD] * 3 + [0.05] * 3) ** 2)
+    """A hinge under uncertain position and rotation, with the problem and the segment that ignores that."""
+    task = uncertain(task, pose_covariance=np.diag([STD] * 3 + [0.05] * 3) ** 2)
     checker, sample = CollisionChecker(task.robot, task.scene), SceneSample(task.scene, TRAINING, 60, 0)
-    (stage,) = SegmentSequence(task, checker, 0).stages
-    leg = SegmentSolver(checker, 0, lambda: False).solve(stage)
-    return Hinge(checker, leg.route.control, sample, 1.0), stage, leg, checker, sample
+    (wanted,) = SegmentSequence(task, checker, 0).problems
+    segment = SegmentSolver(0, lambda: False).solve(wanted)
+    return Hinge(checker, segment.path.control, sample, 1.0), wanted.problem, segment, checker, sample
 
 
 def test_the_hinge_bounds_the_collisions_from_above(player):
-    hinge, _, leg, checker, sample = player
-    hit = collisions(checker, leg.trajectory, sample).hit
-    assert hit.sum() > 5 and (hinge.losses(leg.route.control.ravel())[hit] > 0.95).all()
+    hinge, _, segment, checker, sample = player
+    hit = collisions(checker, segment.trajectory, sample).hit
+    assert hit.sum() > 5 and (hinge.losses(segment.path.control.ravel())[hit] > 0.95).all()
 
 
 def test_the_hinges_jacobian_matches_finite_differences(player):
-    hinge, _, leg, *_ = player
-    x = leg.route.control.ravel()
+    hinge, _, segment, *_ = player
+    x = segment.path.control.ravel()
     step = 1e-6 * np.random.default_rng(0).normal(size=len(x))
     _, _, distances, jacobian = hinge.distances(x)
     ahead, behind = hinge.distances(x + step)[2], hinge.distances(x - step)[2]
@@ -152,14 +154,14 @@ def test_the_hinges_jacobian_matches_finite_differences(player):
 
 
 def test_an_independent_solver_finds_nothing_better_near_the_bent_motion(player):
-    hinge, stage, leg, checker, _ = player
-    start, weight = leg.route.control.ravel(), 500.0
-    bent, clearance = hinge.bend(stage.qp, [], start, weight), Clearance(checker, leg.route.control)
-    axes = np.linalg.solve(np.linalg.cholesky(stage.qp.cost.hessian()).T, np.eye(len(bent))[:, 70:105:3])
-    axes = np.c_[axes * stage.qp.free[:, None], 0.1 * (bent - start)]
+    hinge, problem, segment, checker, _ = player
+    start, weight = segment.path.control.ravel(), 500.0
+    bent, clearance = hinge.bend(problem.qp, [], start, weight), Clearance(checker, segment.path.control)
+    axes = np.linalg.solve(np.linalg.cholesky(problem.qp.cost.hessian()).T, np.eye(len(bent))[:, 70:105:3])
+    axes = np.c_[axes * problem.qp.free[:, None], 0.1 * (bent - start)]
 
     def merit(x):
-        return stage.qp.cost(x) + weight * hinge.losses(x).mean() + 1e5 * clearance(x).violation
+        return problem.qp.cost(x) + weight * hinge.losses(x).mean() + 1e5 * clearance(x).violation
 
     best = minimize(
         lambda z: merit(bent + axes @ z), np.zeros(13), method="Powell", options={"maxfev": 250}
@@ -170,5 +172,5 @@ def test_an_independent_solver_finds_nothing_better_near_the_bent_motion(player)
 def test_observations_that_lie_beside_the_given_pose_are_avoided_where_they_are(task):
     seen = np.add(task.obstacles[0].position, [0, 0, 0.04])
     poses = np.random.default_rng(0).normal(seen, 0.005, (200, 3))
-    plan = cml.plan(doubting(task, observed_poses=poses), budget=60)
-    assert pybullet_rate(doubting(task, position=seen), plan, std=0.005) < 0.05
+    plan = cml.plan(uncertain(task, observed_poses=poses), budget=60)
+    assert pybullet_rate(uncertain(task, position=seen), plan, std=0.005) < 0.05

@@ -61,7 +61,7 @@ def test_via_points_in_joint_and_tool_space_are_passed_in_order(panda, swing):
         cml.plan(replace(swing, via=[cml.ViaPoint(position=(3, 0, 0))]))
 
 
-def test_wish_gradients_agree_with_finite_differences(panda):
+def test_constraint_gradients_agree_with_finite_differences(panda):
     from cml_robot.trajopt.constraints.upright import Upright
     from cml_robot.trajopt.constraints.via_points import ViaPoints
 
@@ -69,8 +69,8 @@ def test_wish_gradients_agree_with_finite_differences(panda):
     control = panda.home + rng.normal(0, 0.01, (12, 7))
     direction = np.r_[rng.normal(size=77), np.zeros(7)]
     points = [cml.ViaPoint(panda.home), cml.ViaPoint(position=(0.3, 0, 0.5), orientation=(1, 0, 0, 0))]
-    for wish in (Upright(panda, panda.home, 0.05), ViaPoints(panda, points, control)):
-        here, ahead, behind = (wish(control.ravel() + step * direction) for step in (0, 1e-6, -1e-6))
+    for constraint in (Upright(panda, panda.home, 0.05), ViaPoints(panda, points, control)):
+        here, ahead, behind = (constraint(control.ravel() + step * direction) for step in (0, 1e-6, -1e-6))
         # Rotation rows use the angular velocity, which is exact where the point is met.
         assert here.jacobian @ direction == pytest.approx((ahead.values - behind.values) / 2e-6, abs=5e-3)
 
@@ -87,7 +87,7 @@ def test_speed_and_duration_set_the_pace_and_an_impossible_one_is_refused(swing)
 
 
 def test_a_detour_is_certified_when_nothing_else_works(swing, monkeypatch):
-    monkeypatch.setattr(Search, "_solve", lambda *arguments: [])
+    monkeypatch.setattr(Search, "_solve", lambda *arguments: None)
     plan = cml.plan(replace(swing, obstacles=[cml.Box((0.4, 0, 0.3), (0.35, 0.05, 0.6))]), budget=60)
     assert "detour" in plan.notes[-1]
     assert clearances(swing.robot, plan.scene, dense(plan)).min() >= 0.01

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cml_robot as cml
-from cml_robot.motion.gripper import events_from_opening, events_from_presses
+from cml_robot.demos.gripper_signals import events_from_opening, events_from_presses
 from cml_robot.motion.warping import resample_evenly, warp
 
 TIMES = np.linspace(0, 4, 200)

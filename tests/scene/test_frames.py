@@ -19,7 +19,7 @@ def test_a_pose_is_carried_up_and_down_the_tree():
 
 def test_frames_that_move_or_hang_loose_are_refused_by_name(panda):
     frames = Frames([panda.base_link])
-    frames.add_fixed_links(panda)
+    frames.add_fixed_links(panda.fixed_link_poses())
     frames.add("panda_hand", "wrist_camera", (0, 0, 0.1), NONE)
     frames.add("a", "b", (0, 0, 0), NONE)
     frames.add("b", "a", (0, 0, 0), NONE)

@@ -10,55 +10,63 @@ from cml_robot.motion.trajectory import Trajectory
 from cml_robot.optim.sqp import Linearisation
 from cml_robot.robot.kinematics_kernels import REVOLUTE
 from cml_robot.robot.robot import Robot
-from cml_robot.trajopt.constraints.clearance import MARGIN, spline_rows
+from cml_robot.trajopt.constraints.base import MARGIN, Constraint, spline_rows
 from cml_robot.util.arrays import Array
 
-_SIDES = 12
-_ANGLES = 2 * np.pi * np.arange(_SIDES) / _SIDES
-_OUTWARD = np.c_[np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(_SIDES)]
+_FACES = 12
+_ANGLES = 2 * np.pi * np.arange(_FACES) / _FACES
+_OUTWARD = np.c_[np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(_FACES)]
+_LOOK_AHEAD = 0.15  # about rad; a face that is farther gets no row
 
 
-class Upright:
+class Upright(Constraint):
     """The direction of the tool that points up at ``start`` (D,) stays within ``tolerance`` rad of up.
 
     The solver sees a pyramid inside that cone, whose faces, unlike the cone, have gradients on its axis.
     """
 
     def __init__(self, robot: Robot, start: Array, tolerance: float) -> None:
-        self._robot, self._tolerance = robot, tolerance
-        self._up = robot.tool_pose(start)[2, :3]
-        self._margin = min(0.02, tolerance / 4)
+        self._robot = robot
+        self._tolerance = tolerance
+        self._up_in_tool = robot.tool_pose(start)[2, :3]
+        self._margin = min(0.02, tolerance / 4)  # rad
 
     def tilt(self, positions: Array) -> Array:
         """The angle (...,) from upright at joint positions (..., D), rad."""
-        return np.arccos(np.clip(self._robot.tool_pose(positions)[..., 2, :3] @ self._up, -1, 1))
+        cosines = self._robot.tool_pose(positions)[..., 2, :3] @ self._up_in_tool
+        return np.arccos(np.clip(cosines, -1, 1))
 
     def __call__(self, x: Array) -> Linearisation:
         control = x.reshape(-1, len(self._robot.joint_names))
         phases = np.linspace(0, 1, 2 * len(control))[2:-2]
         poses, jacobians = self._robot.tool_jacobian(spline.curve(control)(phases))
-        up = poses[:, :3, :3] @ self._up
+        up = poses[:, :3, :3] @ self._up_in_tool
         lean = up @ _OUTWARD.T
+
+        inside_cone = np.sin(self._tolerance - self._margin) * np.cos(np.pi / _FACES)
         # A goal that leans almost as far as is allowed must still be reachable.
-        at_goal = _OUTWARD @ self._robot.tool_pose(control[-1])[:3, :3] @ self._up
-        room = np.sin(self._tolerance - self._margin) * np.cos(np.pi / _SIDES)
-        room = room + np.outer(phases**4, np.maximum(at_goal - room, 0))
-        sample, side = np.nonzero(room - lean < 0.15)
-        gradients = -(np.cross(up[sample], _OUTWARD[side])[:, None] @ jacobians[sample, 3:])[:, 0]
-        scale = MARGIN / self._margin  # so that the solver's tolerances, which are in metres, apply
-        return Linearisation(
-            scale * (room - lean)[sample, side], spline_rows(len(control), phases[sample], scale * gradients)
-        )
+        lean_at_goal = _OUTWARD @ self._robot.tool_pose(control[-1])[:3, :3] @ self._up_in_tool
+        allowed = inside_cone + np.outer(phases**4, np.maximum(lean_at_goal - inside_cone, 0))
+        room = allowed - lean
+
+        sample, face = np.nonzero(room < _LOOK_AHEAD)
+        angular_jacobians = jacobians[sample, 3:]
+        gradients = -(np.cross(up[sample], _OUTWARD[face])[:, None] @ angular_jacobians)[:, 0]
+        to_metres = MARGIN / self._margin
+        rows = spline_rows(len(control), phases[sample], to_metres * gradients)
+        return Linearisation(to_metres * room[sample, face], rows)
 
     def verify(self, trajectory: Trajectory) -> None:
-        """Raise PlanningError unless the bound holds for all t: the tool turns no faster than its joints together."""
+        """The bound is proved for all t: the tool turns no faster than its joints together."""
         tree = self._robot.tree
-        turning = np.bincount(
-            tree.driver, np.abs(tree.gain) * (tree.kind == REVOLUTE), len(self._robot.joint_names)
-        )
-        turns = np.abs(trajectory.bounds(1)).max(axis=0) @ turning * np.diff(trajectory.times)
-        total, step = np.r_[0, np.cumsum(turns + 1e-12)], self._margin / 8
-        times = np.interp(np.linspace(0, total[-1], int(total[-1] / step) + 2), total, trajectory.times)
+        link_turns = np.abs(tree.gain) * (tree.kind == REVOLUTE)
+        turn_per_joint = np.bincount(tree.driver, link_turns, len(self._robot.joint_names))
+        top_speeds = np.abs(trajectory.bounds(1)).max(axis=0)
+        turn_per_piece = top_speeds @ turn_per_joint * np.diff(trajectory.times)
+        turned = np.r_[0, np.cumsum(turn_per_piece + 1e-12)]
+
+        step = self._margin / 8  # rad that the tool turns at most between samples
+        times = np.interp(np.linspace(0, turned[-1], int(turned[-1] / step) + 2), turned, trajectory.times)
         tilts = self.tilt(trajectory.sample(times))
         if tilts.max() + step / 2 > self._tolerance:
             time = float(times[tilts.argmax()])

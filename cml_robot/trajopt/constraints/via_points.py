@@ -16,11 +16,11 @@ from cml_robot.motion.trajectory import Trajectory
 from cml_robot.optim.sqp import Linearisation
 from cml_robot.robot.inverse_kinematics import pose_errors
 from cml_robot.robot.robot import Robot
-from cml_robot.trajopt.constraints.clearance import spline_rows
+from cml_robot.trajopt.constraints.base import Constraint, spline_rows
 from cml_robot.util.arrays import Array, finite_array
 
-TOLERANCE = 0.001  # m in each coordinate; angles count _LEVER times their size
-_LEVER = 0.3  # m
+TOLERANCE = 0.001  # m in each coordinate; angles count _RADIUS times their size
+_RADIUS = 0.3  # m
 _EDGE = 0.04  # phase kept from the ends, and from points whose phase is given
 
 
@@ -38,9 +38,8 @@ class ViaPoint:
     phase: float | None = None
 
     def __post_init__(self) -> None:
-        if (self.joints is None) == (self.position is None) or (
-            self.position is None and self.orientation is not None
-        ):
+        has_one_target = (self.joints is None) != (self.position is None)
+        if not has_one_target or (self.position is None and self.orientation is not None):
             raise InputError("give either 'joints', or 'position' with an optional 'orientation'")
         for name, shape in (("joints", (None,)), ("position", (3,))):
             if getattr(self, name) is not None:
@@ -65,20 +64,19 @@ def check_order(points: Sequence[ViaPoint]) -> None:
             )
 
 
-def miss(robot: Robot, via: ViaPoint, positions: Array) -> tuple[Array, Array]:
+def miss(robot: Robot, point: ViaPoint, positions: Array) -> tuple[Array, Array]:
     """By how much positions (N, D) miss a via-point, (N, k) in m, and the Jacobians (N, k, D)."""
-    if via.joints is not None:
-        return _LEVER * (positions - via.joints), np.tile(
-            _LEVER * np.eye(positions.shape[1]), (len(positions), 1, 1)
-        )
+    if point.joints is not None:
+        jacobian = _RADIUS * np.eye(positions.shape[1])
+        return _RADIUS * (positions - point.joints), np.tile(jacobian, (len(positions), 1, 1))
     poses, jacobians = robot.tool_jacobian(positions)
-    rotation = None if via.orientation is None else Rotation.from_quat(via.orientation).as_matrix()
-    errors = -pose_errors(poses, np.array(via.position), rotation)
-    weights = np.repeat([1.0, _LEVER], 3)[: errors.shape[1]]
-    return errors * weights, jacobians[:, : len(weights)] * weights[:, None]
+    rotation = None if point.orientation is None else Rotation.from_quat(point.orientation).as_matrix()
+    errors = -pose_errors(poses, np.array(point.position), rotation)
+    to_metres = np.repeat([1.0, _RADIUS], 3)[: errors.shape[1]]
+    return errors * to_metres, jacobians[:, : len(to_metres)] * to_metres[:, None]
 
 
-class ViaPoints:
+class ViaPoints(Constraint):
     """The constraints |miss| ≤ a tenth of the tolerance, each at its phase."""
 
     def __init__(
@@ -93,23 +91,25 @@ class ViaPoints:
 
     def __call__(self, x: Array) -> Linearisation:
         positions = spline.curve(x.reshape(self._count, -1))(self.phases)
-        misses = [miss(self._robot, via, q[None]) for via, q in zip(self._points, positions)]
-        errors, gradients = (np.concatenate([part[index][0] for part in misses]) for index in (0, 1))
-        phases = np.repeat(self.phases, [part[0].size for part in misses])
+        misses = [miss(self._robot, point, q[None]) for point, q in zip(self._points, positions)]
+        errors = np.concatenate([error[0] for error, _ in misses])
+        gradients = np.concatenate([jacobian[0] for _, jacobian in misses])
+        phases = np.repeat(self.phases, [error.size for error, _ in misses])
+        # One row for each side of the tolerance.
         rows = spline_rows(self._count, np.tile(phases, 2), np.r_[-gradients, gradients])
         return Linearisation(TOLERANCE / 10 + np.r_[-errors, errors], rows)
 
     def verify(self, trajectory: Trajectory) -> None:
-        """Raise PlanningError unless a trajectory with knots at even phases passes every point."""
-        knots = np.linspace(0, 1, len(trajectory.times))
-        for index, (via, phase) in enumerate(zip(self._points, self.phases)):
-            around = np.interp(phase + np.linspace(-1, 1, 201) * knots[1], knots, trajectory.times)
-            errors = np.abs(miss(self._robot, via, trajectory.sample(around))[0]).max(axis=1)
-            if errors.min() > TOLERANCE:
-                time = float(around[errors.argmin()])
+        knot_phases = np.linspace(0, 1, len(trajectory.times))
+        within_a_knot = np.linspace(-1, 1, 201) * knot_phases[1]
+        for index, (point, phase) in enumerate(zip(self._points, self.phases), start=self._first_index):
+            times = np.interp(phase + within_a_knot, knot_phases, trajectory.times)
+            errors, _ = miss(self._robot, point, trajectory.sample(times))
+            largest = np.abs(errors).max(axis=1)
+            if largest.min() > TOLERANCE:
+                time = float(times[largest.argmin()])
                 raise PlanningError(
-                    f"via[{self._first_index + index}] is missed by {1000 * errors.min():.0f} mm at {time:.2f} s",
-                    time=time,
+                    f"via[{index}] is missed by {1000 * largest.min():.0f} mm at {time:.2f} s", time=time
                 )
 
     def _place(self, control: Array) -> Array:
@@ -165,4 +165,4 @@ def _on_nearest_turn(robot: Robot, point: ViaPoint, control: Array) -> ViaPoint:
     # A motion of several turns passes the angle more than once, and then the given turn says which pass is meant.
     turns_from_middle = robot.limits.whole_turns(joints - (lowest + highest) / 2)
     is_passed = (lowest <= joints) & (joints <= highest)
-    return replace(point, joints=np.where(is_passed, joints, joints - turns_from_middle))
+    return replace(point, joints=np.where(is_passed, joints, joints - turns_from_middle).tolist())
