@@ -74,7 +74,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"cml-robot = {NAME}.cli.main:main",
-            *(f"cml_{node} = {NAME}.ros.{node}:main" for node in NODES),
+            *(f"cml_{node} = {NAME}.ros.nodes.{node}:main" for node in NODES),
         ]
     },
 )

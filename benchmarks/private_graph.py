@@ -12,7 +12,7 @@ import numpy as np
 
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.graph import loopback_environment, private_domain
+from cml_robot.ros.bringup.graph import loopback_environment, private_domain
 from cml_robot.store.store import Store
 
 

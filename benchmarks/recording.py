@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.private_graph import private_graph
 from benchmarks.results import MissingInput, Results
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.graph import NodeSpec
+from cml_robot.ros.bringup.graph import NodeSpec
 from cml_robot.store.store import Store
 
 _SKILL = "recording"
@@ -56,7 +56,7 @@ def _graph(robot: Robot) -> Iterator[tuple[Any, subprocess.Popen[bytes], Store]]
             NodeSpec("fitter", {"skill": _SKILL}, "error"),
         ):
             process = subprocess.Popen(
-                [sys.executable, "-m", f"cml_robot.ros.{spec.name}", "--ros-args", *spec.ros_arguments]
+                [sys.executable, "-m", f"cml_robot.ros.nodes.{spec.name}", "--ros-args", *spec.ros_arguments]
             )
             stack.callback(process.wait)
             stack.callback(process.terminate)
@@ -70,7 +70,7 @@ class _User:
         from std_msgs.msg import String
         from std_srvs.srv import Trigger
 
-        from cml_robot.ros.node import latched
+        from cml_robot.ros.runtime.node import latched
 
         self._node, self._robot, self._request = node, robot, Trigger.Request()
         self._heard: list[dict[str, Any]] = []

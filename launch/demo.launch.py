@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
-from cml_robot.ros.graph import DEMO_FOLDER, DEMO_ROUNDS, demo_graph
-from cml_robot.ros.launch_actions import graph_actions, python_argument
+from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, demo_graph
+from cml_robot.ros.bringup.launch_actions import graph_actions, python_argument
 
 
 def start(context):

@@ -3,9 +3,9 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
-from cml_robot.ros.graph import real_graph
-from cml_robot.ros.launch_actions import graph_actions, python_argument
-from cml_robot.ros.settings import FILE_HELP, MEANINGS, read_settings
+from cml_robot.ros.bringup.graph import real_graph
+from cml_robot.ros.bringup.launch_actions import graph_actions, python_argument
+from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, read_settings
 
 
 def start(context):

@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 
 import cml_robot as cml
 from cml_robot.cli.main import main
-from cml_robot.ros.settings import read_settings
+from cml_robot.ros.bringup.settings import read_settings
 from cml_robot.scene.frames import Frames
 
 CHECKOUT = Path(__file__).resolve().parents[1]

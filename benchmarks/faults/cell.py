@@ -29,10 +29,10 @@ from benchmarks.faults.cases import STATE_TIMEOUT
 from benchmarks.private_graph import private_graph
 from cml_robot.geometry.shapes import Shape, Sphere
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import names
-from cml_robot.ros.graph import simulated_graph
-from cml_robot.ros.messages import joints_from_message
-from cml_robot.ros.node import latched
+from cml_robot.ros.bringup.graph import simulated_graph
+from cml_robot.ros.conversions.messages import joints_from_message
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import latched
 from cml_robot.scene.mappings import scene_to_dict
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
@@ -105,7 +105,7 @@ class Cell:
                     spec, parameters={**spec.parameters, **_SETTINGS[spec.name]}
                 ).ros_arguments
                 self.processes[spec.name] = subprocess.Popen(
-                    [sys.executable, "-m", f"cml_robot.ros.{spec.name}", "--ros-args", *arguments],
+                    [sys.executable, "-m", f"cml_robot.ros.nodes.{spec.name}", "--ros-args", *arguments],
                     stdout=self._log,
                     stderr=self._log,
                 )

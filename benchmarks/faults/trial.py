@@ -19,9 +19,10 @@ from benchmarks.faults import cases
 from benchmarks.faults.cell import CONTROLLER, Cell, marker_message, scene_message
 from benchmarks.faults.judge import Motion, flaw, is_avoidable
 from cml_robot.geometry.shapes import Shape
-from cml_robot.ros import formats, names
-from cml_robot.ros.messages import demonstration_to_message
-from cml_robot.ros.scene_keeper import SCENE_TIMEOUT
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.messages import demonstration_to_message
+from cml_robot.ros.nodes.scene_keeper import SCENE_TIMEOUT
+from cml_robot.ros.runtime import names
 
 _NO_TIMEOUT = 60.0  # s; the executor would otherwise brake by itself, and hide a slow /cml/stop
 _BAD_SCENES = (

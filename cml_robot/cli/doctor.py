@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from cml_robot.cli.nodes import settings_options
-from cml_robot.ros.doctor import Finding, check_python, nodes_pythons
-from cml_robot.ros.settings import Settings, read_settings
+from cml_robot.ros.bringup.settings import Settings, read_settings
+from cml_robot.ros.drivers.doctor import Finding, check_python, nodes_pythons
 
 
 @click.command(short_help="Check the installation and the arm's driver.")
@@ -33,7 +33,7 @@ def doctor(settings: str | None, python: str | None, wait: float, **given: str |
 
 def _check_graph(settings: Settings, wait: float) -> list[Finding]:
     try:
-        from cml_robot.ros.doctor_graph import check_graph
+        from cml_robot.ros.drivers.doctor_graph import check_graph
 
         return check_graph(settings, wait)
     except ImportError as error:

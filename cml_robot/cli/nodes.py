@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from cml_robot.ros.graph import DEMO_FOLDER, DEMO_ROUNDS, demo_graph, real_graph, simulated_graph
-from cml_robot.ros.launcher import launch, require_ros
-from cml_robot.ros.settings import FILE_HELP, MEANINGS, read_settings
+from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, demo_graph, real_graph, simulated_graph
+from cml_robot.ros.bringup.launcher import launch, require_ros
+from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, read_settings
 
 _headless = click.option("--headless", is_flag=True, help="Open no window, even if there is a display.")
 
@@ -62,7 +62,7 @@ def up(headless: bool, real: bool, settings: str | None, **given: str | None) ->
     use your ROS network, and motion is off until /cml/enable is called.
     """
     from cml_robot.robot.robot import Robot
-    from cml_robot.ros.robot_description import overlay_of
+    from cml_robot.ros.drivers.robot_description import overlay_of
 
     if real:
         chosen = read_settings(settings, given)

@@ -11,11 +11,11 @@ from sensor_msgs.msg import JointState
 
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import names
-from cml_robot.ros.arrivals import HEARTBEAT, is_best_effort, sender
-from cml_robot.ros.joint_log import JointLog
-from cml_robot.ros.messages import seconds
-from cml_robot.ros.node import CmlNode, NotReady
+from cml_robot.ros.conversions.joint_log import JointLog
+from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import HEARTBEAT, is_best_effort, sender
+from cml_robot.ros.runtime.node import CmlNode, NotReady
 
 MOST_MESSAGES = 1_000_000
 _QUEUE = 5000  # messages that the middleware holds while this process is kept from the CPU

@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 import cml_robot as cml
 from cml_robot.demos.repair import repaired
 from cml_robot.motion.warping import interpolate
-from cml_robot.ros.joint_log import JointLog
+from cml_robot.ros.conversions.joint_log import JointLog
 
 DATE = 1.7e9
 FINGER = "panda_finger_joint1"

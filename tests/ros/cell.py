@@ -21,8 +21,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.ros import names
-from cml_robot.ros.shared_value import Payload
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.mappings import scene_from_dict
@@ -45,7 +45,7 @@ class Cell:
             **settings,
         }.items():
             arguments += ["-p", f"{name}:={value}"]
-        self.started = start(sys.executable, "-m", "cml_robot.ros.executor", "--ros-args", *arguments)
+        self.started = start(sys.executable, "-m", "cml_robot.ros.nodes.executor", "--ros-args", *arguments)
         self.states = client.collect(JointState, "/joint_states", qos_profile_sensor_data)
         self.sent = client.collect(JointTrajectory, f"{space}/cml/commanded_trajectory")
         self._payload, self._clients, topic = Payload(), {}, f"{space}/{names.CERTIFIED_PLAN}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cml_robot.ros.graph import LAUNCHER_VARIABLE, loopback_environment, private_domain
+from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE, loopback_environment, private_domain
 
 
 class Started:

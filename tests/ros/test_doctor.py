@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from cml_robot.cli.main import main
-from cml_robot.ros import doctor
-from cml_robot.ros.settings import read_settings
+from cml_robot.ros.bringup.settings import read_settings
+from cml_robot.ros.drivers import doctor
 
 DRIVERS = {
     "good": {},
@@ -31,7 +31,7 @@ def driver(start):
 @pytest.fixture
 def faults(driver, start, client, monkeypatch):
     """What is wrong, by subject. ``client`` has confined this process to loopback."""
-    from cml_robot.ros.doctor_graph import check_graph
+    from cml_robot.ros.drivers.doctor_graph import check_graph
 
     def faults(patience=20, **given):
         findings = check_graph(read_settings(None, NAMES | given), patience)
@@ -100,7 +100,7 @@ def test_the_python_of_a_colcon_build_lacks_the_packages(tmp_path, monkeypatch):
 
 def test_without_ros_or_a_python_it_still_reports(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rclpy", None)
-    monkeypatch.delitem(sys.modules, "cml_robot.ros.doctor_graph", raising=False)
+    monkeypatch.delitem(sys.modules, "cml_robot.ros.drivers.doctor_graph", raising=False)
     result = CliRunner().invoke(main, ["doctor", "--python", str(tmp_path / "none")])
     assert result.exit_code == 1
     assert (

@@ -21,8 +21,8 @@ from trajectory_msgs.msg import JointTrajectory
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.execution.run_log import RunLog
-from cml_robot.ros.arrivals import time_requests
-from cml_robot.ros.messages import seconds
+from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.runtime.arrivals import time_requests
 from tests.ros.cell import ARM, PATIENT, Cell, MockServer
 
 HAS_ACTIONS = importlib.util.find_spec("control_msgs") is not None
@@ -32,7 +32,7 @@ both_interfaces = pytest.mark.parametrize("interface", ["topic", pytest.param("a
 
 @pytest.fixture(scope="module")
 def cells(start, client, panda):
-    start(sys.executable, "-m", "cml_robot.ros.simulator")
+    start(sys.executable, "-m", "cml_robot.ros.nodes.simulator")
     cells = {
         "simulated": Cell(start, client, panda, "", simulated=True, gripper_controller="gripper_controller"),
         "real": Cell(start, client, panda, "/real", use_sim_time=True),

@@ -19,15 +19,15 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.demos.demonstration import Demonstration
-from cml_robot.ros.graph import loopback_environment
-from cml_robot.ros.messages import demonstration_to_message
+from cml_robot.ros.bringup.graph import loopback_environment
+from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.store.store import Store
 
 FINGERS = ["panda_finger_joint1", "panda_finger_joint2"]
 # The fitter, on a disk that is full while the file `full` exists.
 FITTER = """
 import errno, os
-from cml_robot.ros.fitter import main
+from cml_robot.ros.nodes.fitter import main
 fsync = os.fsync
 def fail(descriptor):
     if os.path.exists("full"):
@@ -226,7 +226,7 @@ def test_a_killed_fitter_resumes_and_a_late_learner_catches_up(fitter, start, cl
     assert "2 demonstration(s)" in call(client, "new_task")
 
     for outcome in ("prior_updated", "prior_unchanged"):  # the second learner finds nothing new
-        learner = start(sys.executable, "-m", "cml_robot.ros.learner", folder=fitter.folder)
+        learner = start(sys.executable, "-m", "cml_robot.ros.nodes.learner", folder=fitter.folder)
         assert client.wait_for(lambda kind=outcome: client.events(kind))[0]["tasks"] == 1
         learner.end()
     assert fitter.store.prior_versions(fitter.skill) == [1]

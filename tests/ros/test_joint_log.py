@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cml_robot.ros.joint_log import JointLog
+from cml_robot.ros.conversions.joint_log import JointLog
 
 WALL = 1.7e9
 FINGERS = ["panda_finger_joint1", "panda_finger_joint2"]

@@ -1,10 +1,10 @@
 import sys
 
-from cml_robot.ros import graph
+from cml_robot.ros.bringup import graph
 
 LAUNCH = """
-from cml_robot.ros.graph import Graph, NodeSpec, loopback_environment
-from cml_robot.ros.launcher import launch
+from cml_robot.ros.bringup.graph import Graph, NodeSpec, loopback_environment
+from cml_robot.ros.bringup.launcher import launch
 node = NodeSpec("simulator", {{"robot": {robot!r}}})
 raise SystemExit(launch(Graph((node,), loopback_environment())))
 """

@@ -15,7 +15,7 @@ from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration
-from cml_robot.ros.messages import demonstration_to_message
+from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.store import Store
 
 TABLE = "frames:='{table: {position: [0.4, 0, 0.25]}}'"
@@ -25,7 +25,14 @@ def test_two_robots_feed_one_learner_and_plan_on_while_it_is_away(start, client,
     def node(name, machine, *parameters):
         (tmp_path / machine).mkdir(exist_ok=True)
         arguments = [word for parameter in parameters for word in ("-p", parameter)]
-        command = [sys.executable, "-m", f"cml_robot.ros.{name}", "--ros-args", "-r", f"__ns:=/{machine}"]
+        command = [
+            sys.executable,
+            "-m",
+            f"cml_robot.ros.nodes.{name}",
+            "--ros-args",
+            "-r",
+            f"__ns:=/{machine}",
+        ]
         return start(*command, *arguments, folder=tmp_path / machine)
 
     def heard(machine, kind):

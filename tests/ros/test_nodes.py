@@ -17,7 +17,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.reference.reference import Reference
-from cml_robot.ros.messages import demonstration_to_message
+from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
 

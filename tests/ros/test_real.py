@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from cml_robot.cli.main import main
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.graph import real_graph
-from cml_robot.ros.robot_description import described_robot, overlay_of
-from cml_robot.ros.settings import MEANINGS, read_settings
+from cml_robot.ros.bringup.graph import real_graph
+from cml_robot.ros.bringup.settings import MEANINGS, read_settings
+from cml_robot.ros.drivers.robot_description import described_robot, overlay_of
 from cml_robot.util.assets import asset_path
 
 CHECKOUT = Path(__file__).parents[2]
@@ -126,7 +126,7 @@ def test_up_real_takes_its_robot_and_names_from_the_driver(start, client, driver
 
 
 def test_a_node_that_waits_for_the_urdf_ends_when_told(start):
-    run = start(sys.executable, "-m", "cml_robot.ros.executor", "--ros-args", "-p", 'robot:=""')
+    run = start(sys.executable, "-m", "cml_robot.ros.nodes.executor", "--ros-args", "-p", 'robot:=""')
     run.wait_for(lambda: "waiting for the robot's URDF on /robot_description" in run.output)
     run.process.terminate()
     assert run.process.wait(10) == 0 and "Traceback" not in run.output

@@ -10,10 +10,10 @@ from visualization_msgs.msg import Marker, MarkerArray
 from cml_robot.errors import InputError
 from cml_robot.execution.scene_backlog import Batch
 from cml_robot.geometry.shapes import Box, Cylinder, Sphere
-from cml_robot.ros import formats
-from cml_robot.ros.arrivals import Gaps
-from cml_robot.ros.scene_input import SceneInput
-from cml_robot.ros.scene_reader import Question, SceneReader
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.scene_input import SceneInput
+from cml_robot.ros.nodes.scene_reader import Question, SceneReader
+from cml_robot.ros.runtime.arrivals import Gaps
 from cml_robot.scene.frames import Frames
 
 

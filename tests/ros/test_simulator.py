@@ -23,7 +23,7 @@ FINGER = "panda_finger_joint1"
 
 @pytest.fixture(scope="module")
 def node(start, client):
-    process = start(sys.executable, "-m", "cml_robot.ros.simulator")
+    process = start(sys.executable, "-m", "cml_robot.ros.nodes.simulator")
     client.states = client.collect(JointState, "/joint_states", 1)
     client.setter = client.node.create_client(SetParameters, "/cml_simulator/set_parameters")
     client.wait_for(lambda: client.states and client.setter.service_is_ready())
@@ -108,7 +108,8 @@ def test_a_lagging_arm_trails_by_lag_times_speed(user):
     user.wait_for(lambda: user.events("run_measured"))
     from std_msgs.msg import UInt8MultiArray
 
-    from cml_robot.ros import formats, names
+    from cml_robot.ros.conversions import formats
+    from cml_robot.ros.runtime import names
 
     runs = user.collect(UInt8MultiArray, names.MEASURED_RUN, user.latched)
     run = formats.execution_from_bytes(bytes(user.wait_for(lambda: runs)[-1].data))

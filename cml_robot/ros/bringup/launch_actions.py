@@ -10,7 +10,7 @@ from typing import Any
 from launch.actions import DeclareLaunchArgument, Shutdown
 from launch_ros.actions import Node
 
-from cml_robot.ros.graph import Graph
+from cml_robot.ros.bringup.graph import Graph
 
 
 def python_argument() -> Any:

@@ -18,8 +18,8 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros import names
-from cml_robot.ros.graph import LAUNCHER_VARIABLE, NodeSpec
+from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE, NodeSpec
+from cml_robot.ros.runtime import names
 
 _DISCOVERY, _START_UP, _LONGEST_CALL = 4.0, 120.0, 300.0  # s
 _TRIGGERS = (names.RECORD_START, names.RECORD_STOP, names.RECORD_DISCARD, names.RECORD_UNDO, names.NEW_TASK)
@@ -67,7 +67,7 @@ def fitter_client(skill: str, robot: str) -> Iterator[FitterClient]:
         if not client.found(_DISCOVERY):
             settings = NodeSpec("fitter", {"robot": robot, "skill": skill}, "error").ros_arguments
             own = subprocess.Popen(
-                [sys.executable, "-m", "cml_robot.ros.fitter", "--ros-args", *settings],
+                [sys.executable, "-m", "cml_robot.ros.nodes.fitter", "--ros-args", *settings],
                 env={"OMP_NUM_THREADS": "1", **os.environ, LAUNCHER_VARIABLE: str(os.getpid())},
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,

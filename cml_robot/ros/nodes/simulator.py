@@ -12,11 +12,12 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64, UInt8MultiArray
 
 from cml_robot.errors import InputError
-from cml_robot.ros import formats, names
-from cml_robot.ros.node import CmlNode, latched
-from cml_robot.ros.shared_value import Payload
-from cml_robot.ros.simulated_controller import SimulatedController
-from cml_robot.ros.simulated_gripper import SimulatedGripper
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.drivers.simulated_controller import SimulatedController
+from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.simulation.simulator import Execution, Measurement, Simulator
 from cml_robot.util.arrays import Array
 

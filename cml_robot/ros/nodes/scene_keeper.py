@@ -21,12 +21,13 @@ from cml_robot.execution.run import Run
 from cml_robot.execution.scene_backlog import Loss, SceneBacklog
 from cml_robot.execution.worker import Worker
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import frames, names
-from cml_robot.ros.arrivals import Gaps, arrival
-from cml_robot.ros.graph import LAUNCHER_VARIABLE
-from cml_robot.ros.node import CmlNode, NotReady, latched
-from cml_robot.ros.scene_reader import Question, SceneReader, Verdict
-from cml_robot.ros.shared_value import Owned, Payload
+from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE
+from cml_robot.ros.conversions import frames
+from cml_robot.ros.nodes.scene_reader import Question, SceneReader, Verdict
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import Gaps, arrival
+from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.shared_value import Owned, Payload
 
 SCENE_TIMEOUT = 0.03  # s; with the braking's own time, a stop is then sent within 50 ms
 _PATIENCE = 25.0  # s for which a call waits for a scene to be read

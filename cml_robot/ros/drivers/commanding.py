@@ -13,8 +13,8 @@ from rclpy.action import ActionClient
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import ExecutionError, InputError
-from cml_robot.ros import names
-from cml_robot.ros.node import CmlNode, NotReady
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, NotReady
 
 try:
     from control_msgs import action as control_actions

@@ -10,11 +10,11 @@ from cml_robot.errors import CmlError, ExecutionError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import RESTING_SPEED
 from cml_robot.execution.run import Run
-from cml_robot.ros.arm import explain_silence
-from cml_robot.ros.commanding import ArmChannel
-from cml_robot.ros.gripper_channel import GripperChannel
-from cml_robot.ros.messages import trajectory_to_message
-from cml_robot.ros.node import CmlNode
+from cml_robot.ros.conversions.messages import trajectory_to_message
+from cml_robot.ros.drivers.arm import explain_silence
+from cml_robot.ros.drivers.commanding import ArmChannel
+from cml_robot.ros.drivers.gripper_channel import GripperChannel
+from cml_robot.ros.runtime.node import CmlNode
 
 _CONFIRMATION = 5.0  # s for a cancelled arm to rest, or for a gripper to finish after the arm
 _STILL, _STILL_FOR = 5e-3, 0.3  # rad or m, s; not every driver gives velocities

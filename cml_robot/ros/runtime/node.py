@@ -37,9 +37,10 @@ from std_srvs.srv import Trigger
 from cml_robot.cli.progress import announcing_compilation
 from cml_robot.errors import CmlError, InputError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import names, robot_description
-from cml_robot.ros.arrivals import HEARTBEAT, Arrivals
-from cml_robot.ros.graph import LAUNCHER_VARIABLE
+from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE
+from cml_robot.ros.drivers import robot_description
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import HEARTBEAT, Arrivals
 from cml_robot.util.assets import data_home
 
 T = TypeVar("T")

@@ -17,13 +17,14 @@ from rclpy.parameter import Parameter
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros import formats, names
-from cml_robot.ros.messages import take_from_message, with_warnings
-from cml_robot.ros.node import CmlNode, NotReady
-from cml_robot.ros.open_task import OpenTask, fit, last_taught
-from cml_robot.ros.record_services import Offer, RecordServices
-from cml_robot.ros.shared_value import Followed, Owned, Payload
-from cml_robot.ros.task_delivery import TaskSender
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.messages import take_from_message, with_warnings
+from cml_robot.ros.nodes.open_task import OpenTask, fit, last_taught
+from cml_robot.ros.nodes.record_services import Offer, RecordServices
+from cml_robot.ros.nodes.task_delivery import TaskSender
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, NotReady
+from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
 from cml_robot.store.store import Store
 
 

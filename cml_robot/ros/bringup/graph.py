@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros import names
-from cml_robot.ros.settings import Settings
+from cml_robot.ros.bringup.settings import Settings
+from cml_robot.ros.runtime import names
 from cml_robot.util.assets import asset_path
 
 LAUNCHER_VARIABLE = "CML_ROBOT_LAUNCHER"  # the id of the process whose end also ends the nodes

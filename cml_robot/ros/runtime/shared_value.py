@@ -16,7 +16,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from std_msgs.msg import MultiArrayDimension, UInt8MultiArray
 
 from cml_robot.errors import CmlError
-from cml_robot.ros.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
 
 _DELIVERY = 5.0  # s
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cml_robot.errors import InputError
-from cml_robot.ros import names
+from cml_robot.ros.runtime import names
 from cml_robot.util.assets import asset_path
 
 FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ import numpy as np
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import InputError
-from cml_robot.ros.node import CmlNode
-from cml_robot.ros.simulated_controller import OneGoal, control_msgs, waypoints
+from cml_robot.ros.drivers.simulated_controller import OneGoal, control_msgs, waypoints
+from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.simulation.simulator import Simulator
 from cml_robot.simulation.trajectory_controller import Controller, Waypoint
 from cml_robot.util.arrays import Array

@@ -15,9 +15,9 @@ from std_msgs.msg import String, UInt8MultiArray
 
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros import names
-from cml_robot.ros.node import CmlNode, latched
-from cml_robot.ros.shared_value import Payload
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 from cml_robot.scene.scene import Scene
 from cml_robot.store.store import Store, StoredTask

@@ -9,7 +9,7 @@ from typing import Any
 
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.node import CmlNode, latched
+from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.scene.frames import Frames
 from cml_robot.util.fields import Fields, load_yaml, located
 

@@ -15,15 +15,16 @@ from std_msgs.msg import String, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
+from cml_robot.demo.results import Round, letter_error, prepare_folder, write_reports
 from cml_robot.errors import CmlError, ExecutionError, PlanningError
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import formats, names
-from cml_robot.ros.demo_results import Round, letter_error, prepare_folder, write_reports
-from cml_robot.ros.graph import DEMO_FOLDER, DEMO_ROUNDS
-from cml_robot.ros.messages import demonstration_to_message
-from cml_robot.ros.node import CmlNode, NotReady, latched
-from cml_robot.ros.shared_value import Followed
+from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.messages import demonstration_to_message
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.shared_value import Followed
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.mappings import scene_to_dict
 from cml_robot.scene.scene import Scene

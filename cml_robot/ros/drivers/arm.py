@@ -14,10 +14,10 @@ from sensor_msgs.msg import JointState
 from cml_robot.errors import InputError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import names
-from cml_robot.ros.arrivals import arrival
-from cml_robot.ros.messages import seconds
-from cml_robot.ros.node import CmlNode
+from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import arrival
+from cml_robot.ros.runtime.node import CmlNode
 
 _BURST, _PAUSE = 3, 0.02  # messages, s
 _LARGEST_STATE = 64 << 10  # bytes; about a thousand joints

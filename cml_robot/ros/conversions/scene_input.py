@@ -9,8 +9,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
-from cml_robot.ros import names
-from cml_robot.ros.messages import position_and_orientation
+from cml_robot.ros.conversions.messages import position_and_orientation
+from cml_robot.ros.runtime import names
 from cml_robot.scene.frames import Frames
 from cml_robot.scene.mappings import scene_from_dict
 from cml_robot.scene.scene import Scene

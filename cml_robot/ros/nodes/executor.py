@@ -15,14 +15,15 @@ from std_srvs.srv import SetBool
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
-from cml_robot.ros import arm, names
-from cml_robot.ros.arrivals import time_requests
-from cml_robot.ros.commanding import ArmChannel, checked_interface
-from cml_robot.ros.gripper_channel import GripperChannel
-from cml_robot.ros.node import CmlNode
-from cml_robot.ros.scene_keeper import SCENE_TIMEOUT, SceneKeeper
-from cml_robot.ros.shared_value import Followed
-from cml_robot.ros.supervisor import Supervisor
+from cml_robot.ros.drivers import arm
+from cml_robot.ros.drivers.commanding import ArmChannel, checked_interface
+from cml_robot.ros.drivers.gripper_channel import GripperChannel
+from cml_robot.ros.nodes.scene_keeper import SCENE_TIMEOUT, SceneKeeper
+from cml_robot.ros.nodes.supervisor import Supervisor
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import time_requests
+from cml_robot.ros.runtime.node import CmlNode
+from cml_robot.ros.runtime.shared_value import Followed
 from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import positive
 from cml_robot.util.assets import data_home

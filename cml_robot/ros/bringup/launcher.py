@@ -9,7 +9,7 @@ import sys
 import time
 
 from cml_robot.errors import CmlError
-from cml_robot.ros.graph import Graph
+from cml_robot.ros.bringup.graph import Graph
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE = 6.0  # s between asking a node to end and killing it
@@ -31,7 +31,13 @@ def launch(graph: Graph) -> int:
     processes: dict[str, subprocess.Popen[bytes]] = {}
     try:
         for node in graph.nodes:
-            command = [sys.executable, "-m", f"cml_robot.ros.{node.name}", "--ros-args", *node.ros_arguments]
+            command = [
+                sys.executable,
+                "-m",
+                f"cml_robot.ros.nodes.{node.name}",
+                "--ros-args",
+                *node.ros_arguments,
+            ]
             # Out of the terminal's reach, so that Ctrl-C ends them in our order: the arm brakes first.
             processes[node.name] = subprocess.Popen(
                 command, env=graph.environment, stdin=subprocess.DEVNULL, start_new_session=True

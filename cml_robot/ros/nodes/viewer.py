@@ -15,8 +15,9 @@ from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import formats, names
-from cml_robot.ros.node import CmlNode, latched
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import Array
 

@@ -11,8 +11,8 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from cml_robot.errors import ExecutionError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.commanding import Channel, Goal
-from cml_robot.ros.node import CmlNode
+from cml_robot.ros.drivers.commanding import Channel, Goal
+from cml_robot.ros.runtime.node import CmlNode
 
 _STROKE = Duration(nanosec=800_000_000)  # within the second for which the arm rests
 _RESULT = 5.0  # s for a goal to end; no more than the supervisor waits after the arm has arrived

@@ -14,8 +14,8 @@ from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from cml_robot.errors import InputError
-from cml_robot.ros.messages import seconds
-from cml_robot.ros.node import CmlNode
+from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.simulation import goal_tolerances
 from cml_robot.simulation.trajectory_controller import Controller, Waypoint
 from cml_robot.util.arrays import Array

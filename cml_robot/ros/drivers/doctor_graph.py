@@ -22,10 +22,10 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from cml_robot.errors import CmlError
-from cml_robot.ros import names
-from cml_robot.ros.arrivals import HEARTBEAT
-from cml_robot.ros.doctor import Finding
-from cml_robot.ros.settings import Settings
+from cml_robot.ros.bringup.settings import Settings
+from cml_robot.ros.drivers.doctor import Finding
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import HEARTBEAT
 
 _SKEW = 0.5  # s between a state's stamp and our clock
 _WATCH = 0.5  # s of listening after everything has appeared
@@ -69,7 +69,7 @@ class _Visit:
         node.create_subscription(String, self._urdf_topic, lambda m: self._urdfs.add(m.data), kept)
 
     def findings(self) -> Iterator[Finding]:
-        from cml_robot.ros.robot_description import overlay_of
+        from cml_robot.ros.drivers.robot_description import overlay_of
 
         settings, joints = self._settings, None
         described = overlay_of(settings.robot) is not None
@@ -158,7 +158,7 @@ class _Visit:
         source = self._settings.robot
         try:
             from cml_robot.robot.robot import Robot
-            from cml_robot.ros.robot_description import described_robot
+            from cml_robot.ros.drivers.robot_description import described_robot
 
             if described:
                 with tempfile.TemporaryDirectory() as folder:

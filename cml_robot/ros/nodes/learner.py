@@ -14,10 +14,10 @@ from pathlib import Path
 from std_msgs.msg import String, UInt8MultiArray
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros import names
-from cml_robot.ros.node import CmlNode, latched
-from cml_robot.ros.shared_value import Payload
-from cml_robot.ros.task_delivery import digest, task_from_bytes
+from cml_robot.ros.nodes.task_delivery import digest, task_from_bytes
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.skills.learner import DEFAULT_STEPS
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store, StoredTask

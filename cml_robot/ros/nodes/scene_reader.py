@@ -17,9 +17,9 @@ from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import warm_up
 from cml_robot.execution.scene_backlog import Batch, Loss
 from cml_robot.robot.robot import Robot
-from cml_robot.ros import formats
-from cml_robot.ros.frames import TFMessage, add_transforms
-from cml_robot.ros.scene_input import SceneInput
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.frames import TFMessage, add_transforms
+from cml_robot.ros.conversions.scene_input import SceneInput
 from cml_robot.scene.frames import Frames
 from cml_robot.scene.scene import Scene
 

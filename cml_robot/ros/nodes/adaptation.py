@@ -17,11 +17,13 @@ from cml_robot.planning import Task, ToolGoal, plan, warm_up
 from cml_robot.planning.planner import DEFAULT_BUDGET
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound, risk_statement
-from cml_robot.ros import arm, formats, messages, names
-from cml_robot.ros.frames import watch_frames
-from cml_robot.ros.node import CmlNode, NotReady, latched
-from cml_robot.ros.shared_value import Followed, Owned, Payload
-from cml_robot.ros.task_delivery import learner_topic
+from cml_robot.ros.conversions import formats, messages
+from cml_robot.ros.conversions.frames import watch_frames
+from cml_robot.ros.drivers import arm
+from cml_robot.ros.nodes.task_delivery import learner_topic
+from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
 from cml_robot.safety.plan import Plan
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store

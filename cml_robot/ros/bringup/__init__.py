@@ -1,0 +1,1 @@
+"""Starting the nodes, with or without ros2 launch."""

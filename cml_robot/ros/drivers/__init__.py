@@ -1,0 +1,1 @@
+"""Talking to an arm's driver, standing in for one, and checking one."""

@@ -1,0 +1,1 @@
+"""What every node runs on: spinning, events, services and shared values."""
