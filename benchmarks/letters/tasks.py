@@ -14,7 +14,7 @@ from cml_robot.meta.adaptation import Problem
 from cml_robot.motion import spline
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
-from cml_robot.optim.sqp import Linearisation, Solution, Tolerances, minimise
+from cml_robot.optim.sqp import Linearisation, Solution, SolverTolerances, minimise
 from cml_robot.trajopt.costs import tracking_cost
 from cml_robot.util.arrays import Array
 
@@ -22,7 +22,7 @@ PROTOCOLS = ("few-shot", "full-shot", "varied")
 COUNTS = {"few-shot": 32, "full-shot": 64, "varied": 32}  # control points of every spline method
 _FINE_COUNT = 96  # of the optimum, so that it does not share their limits
 SHOTS = 20
-TOLERANCES = Tolerances(violation=1e-3, decrease=1e-4, leeway=0.05)
+TOLERANCES = SolverTolerances(violation=1e-3, decrease=1e-4, leeway=0.05)
 _GRID = 500  # phases at which the solver sees the circle
 _MARGIN = 0.005  # covers the solver's tolerance, and what a path can do between two of those phases
 _NEAR = 0.5  # phases farther than this from the circle give no row

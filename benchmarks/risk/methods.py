@@ -9,7 +9,7 @@ import numpy as np
 
 import cml_robot as cml
 from cml_robot.collision.checker import CollisionChecker
-from cml_robot.games.algorithms import Round, one_dataset_game
+from cml_robot.games.algorithms import GameRound, one_dataset_game
 from cml_robot.games.players import LagrangePlayer
 from cml_robot.planning.chance_constrained import (
     ChanceConstrainedPlanner,
@@ -69,7 +69,7 @@ def game_on(task: cml.Task, scenes: int, datasets: int, seed: int) -> tuple[cml.
 
 
 def game(
-    task: cml.Task, samples: Samples, play: Callable[..., Iterator[Round[Segments]]]
+    task: cml.Task, samples: Samples, play: Callable[..., Iterator[GameRound[Segments]]]
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
     checker = CollisionChecker(task.robot, task.scene)
@@ -84,7 +84,7 @@ def game(
 
 def _one_dataset_game(
     oracle: Callable[[Array], Segments], violations: Callable[[Segments], Array]
-) -> Iterator[Round[Segments]]:
+) -> Iterator[GameRound[Segments]]:
     player = LagrangePlayer(1, rate=0.5, radius=100.0)
     player.update(np.array([2.0]))  # so that it begins at equal weights, as the other game does
     return one_dataset_game(oracle, violations, player)

@@ -13,11 +13,11 @@ from torch.nn import functional
 from benchmarks.robust_few_shot.images import WAYS, Batch, Episode
 from benchmarks.robust_few_shot.network import Attack, Autograd, Classifier, Conv4, excess, penalised, tensor
 from cml_robot.meta.first_order import FirstOrderLearner
-from cml_robot.meta.online import BufferedLearner, Settings
+from cml_robot.meta.online import BufferedLearner, LearnerSettings
 from cml_robot.optim.primal_dual import Functions, Steps
 from cml_robot.util.arrays import Array
 
-SETTINGS = Settings(weight_rate=3e-3, scalar_rate=0.0, capacity=200)
+SETTINGS = LearnerSettings(weight_rate=3e-3, scalar_rate=0.0, capacity=200)
 QUERIES = 3  # of each class, in a meta-step
 _TEST_EFFORT = 2  # times as many steps of adaptation as in training
 _SUPPORT_ATTACK, _QUERY_ATTACK = 1, 2  # PGD steps in training; those on the support add up over adaptation

@@ -24,7 +24,7 @@ Gradient = Callable[[Array, Array], Array]  # (θ, weights) ↦ a stochastic sub
 
 
 @dataclass(frozen=True, eq=False)
-class Round(Generic[Model]):
+class GameRound(Generic[Model]):
     """θ, the weights λ (m + 1,) of that round, and θ's violations (m,)."""
 
     model: Model
@@ -46,7 +46,7 @@ class Descent:
     project: Callable[[Array], Array] = np.asarray
 
 
-def mixture(rounds: Sequence[Round]) -> Array:
+def mixture(rounds: Sequence[GameRound]) -> Array:
     """The probabilities (T,) with which Theorems 3 and 4 draw a round's model: in proportion to λ₁."""
     first = np.array([each.weights[0] for each in rounds])
     return first / first.sum()
@@ -57,7 +57,7 @@ def oracle_game(
     violations: Callable[[Model], Array],
     player: SwapRegretPlayer,
     radius: float,
-) -> Iterator[Round[Model]]:
+) -> Iterator[GameRound[Model]]:
     """Algorithm 1, reconstructed from Lemmas 3 and 4: θ = oracle(the covering's centre for λ).
 
     The oracle minimises the weighted training losses. It is asked once for each centre, and so is ``violations``.
@@ -77,7 +77,7 @@ def inner_loop_game(
     player: SwapRegretPlayer,
     steps: int,
     convexity: float,
-) -> Iterator[Round[Array]]:
+) -> Iterator[GameRound[Array]]:
     """Algorithm 2, reconstructed from Lemma 5, for losses that are μ-strongly convex with μ = ``convexity``.
 
     Each round starts afresh, takes θₛ₊₁ = Π(θₛ − gradient / μs), and plays the mean of θ₁…θ_steps.
@@ -95,7 +95,7 @@ def gradient_game(
     violations: Callable[[Array], Array],
     player: Player,
     rate: float | Callable[[Array], Array],
-) -> Iterator[Round[Array]]:
+) -> Iterator[GameRound[Array]]:
     """Algorithm 3 with a ``SwapRegretPlayer``, and Algorithm 4 with a ``LagrangePlayer``.
 
     Both players step at once; θ ← Π(θ − rate · gradient). In place of a number, ``rate`` may map each gradient to a
@@ -110,7 +110,7 @@ def gradient_game(
 
 def one_dataset_game(
     oracle: Callable[[Array], Model], violations: Callable[[Model], Array], player: LagrangePlayer
-) -> Iterator[Round[Model]]:
+) -> Iterator[GameRound[Model]]:
     """The baseline of appendix F: best responses on the Lagrangian of equation 15.
 
     The oracle and ``violations`` use the same sample and the same constraints. Theorem 4 needs the player to have
@@ -121,7 +121,7 @@ def one_dataset_game(
         yield _answered(player, model, violations(model))
 
 
-def _answered(player: Player, model: Model, violations: Array) -> Round[Model]:
-    played = Round(model, player.weights, violations)
+def _answered(player: Player, model: Model, violations: Array) -> GameRound[Model]:
+    played = GameRound(model, player.weights, violations)
     player.update(violations)
     return played

@@ -23,7 +23,7 @@ from cml_robot.errors import SolverError
 from cml_robot.optim.implicit import conjugate_gradients
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
-from cml_robot.optim.sqp import Constraints, Solution, Tolerances, minimise, unconstrained
+from cml_robot.optim.sqp import Constraints, Solution, SolverTolerances, minimise, unconstrained
 from cml_robot.util.arrays import Array
 
 
@@ -35,10 +35,10 @@ class Tangent(Protocol):
     def kernel(self) -> Array:
         """JJᵀ, (n, n)."""
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         """J direction, (n,)."""
 
-    def pull(self, cotangent: Array) -> Array:
+    def vjp(self, cotangent: Array) -> Array:
         """Jᵀ cotangent, (P,)."""
 
     def curvature(self, cotangent: Array) -> Callable[[Array], Array]:
@@ -56,7 +56,7 @@ class Problem:
     lower: Array
     upper: Array
     constraints: Constraints = unconstrained
-    tolerances: Tolerances | None = None
+    tolerances: SolverTolerances | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Linearised:
 
     def __init__(self, parameters: MetaParameters, weights: Array, tangent: Tangent) -> None:
         self.weights, self.tangent = weights, tangent
-        self.mean = tangent.value + parameters.offset + tangent.push(parameters.weights - weights)
+        self.mean = tangent.value + parameters.offset + tangent.jvp(parameters.weights - weights)
         self.network_covariance = tangent.kernel() / parameters.regularisation
         self.covariance = self.network_covariance + parameters.factor @ parameters.factor.T
         self.covariance.flat[:: len(self.mean) + 1] += parameters.jitter
@@ -130,12 +130,12 @@ def adapt(
         x = solution.x
         weights = (
             parameters.weights
-            + prior.tangent.pull(prior.precision @ (x - prior.mean)) / parameters.regularisation
+            + prior.tangent.vjp(prior.precision @ (x - prior.mean)) / parameters.regularisation
         )
         move = weights - prior.weights
         tangent = parameters.model(weights)
         settled = bool(
-            np.abs(tangent.value - prior.tangent.value - prior.tangent.push(move)).max() <= tolerance
+            np.abs(tangent.value - prior.tangent.value - prior.tangent.jvp(move)).max() <= tolerance
         )
         if settled or step == steps - 1:
             break
@@ -179,10 +179,10 @@ def meta_gradient(
     bend = tangent.curvature(-force)
 
     def forward(v: Array) -> Array:
-        return tangent.push(v[:count]) + factor @ v[count:-size] + v[-size:]
+        return tangent.jvp(v[:count]) + factor @ v[count:-size] + v[-size:]
 
     def backward(y: Array) -> Array:
-        return np.concatenate([tangent.pull(y), y @ factor, y])
+        return np.concatenate([tangent.vjp(y), y @ factor, y])
 
     def solve(residual: Array) -> Array:
         right = np.concatenate([forward(residual / penalty), np.zeros(len(active))])

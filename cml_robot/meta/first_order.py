@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from cml_robot.meta.adaptation import MetaGradient
-from cml_robot.meta.online import BufferedLearner, Keyed, Settings
+from cml_robot.meta.online import BufferedLearner, Keyed, LearnerSettings
 from cml_robot.optim.primal_dual import Functions, Saddle, Steps, primal_dual, sensitivity
 from cml_robot.util.arrays import Array
 
@@ -28,7 +28,7 @@ class FirstOrderLearner(BufferedLearner[SmoothTask]):
         weights: Array,
         regularisation: float,
         steps: Steps,
-        settings: Settings,
+        settings: LearnerSettings,
         iterations: int = 5,
         damping: float = 0.0,
         seed: int = 0,

@@ -69,7 +69,7 @@ class Knowledge:
             if np.abs(error).max() ** 2 < self.jitter / 100:
                 break
             kernel.flat[:: len(kernel) + 1] += damping * kernel.diagonal().mean()
-            trial = weights + tangent.pull(np.linalg.solve(kernel, error))
+            trial = weights + tangent.vjp(np.linalg.solve(kernel, error))
             moved = self.model(trial)
             if np.linalg.norm(target - moved.value) < np.linalg.norm(error):
                 weights, tangent, damping = trial, moved, max(damping / 4, 1e-12)

@@ -37,7 +37,7 @@ class MetaTask(Keyed, Protocol):
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     """Step sizes of Adam for φ and for log λ and log gain, the buffer's size, and adaptation's tolerance."""
 
     weight_rate: float = 2e-5
@@ -62,7 +62,7 @@ def validation_gradient(
 class BufferedLearner(ABC, Generic[Task]):
     """The loop of Algorithm 2, whatever is learned. The buffer's capacity bounds memory and the cost of a round."""
 
-    def __init__(self, rates: Array | float, settings: Settings, seed: int = 0, seen: int = 0) -> None:
+    def __init__(self, rates: Array | float, settings: LearnerSettings, seed: int = 0, seen: int = 0) -> None:
         """``rates`` are Adam's, for each meta-parameter. ``seen`` is how many tasks came before."""
         self.settings, self.seen = settings, seen
         self.buffer: dict[str, Task] = {}
@@ -117,7 +117,7 @@ class BufferedLearner(ABC, Generic[Task]):
 class OnlineLearner(BufferedLearner[MetaTask]):
     """Improves ``knowledge``: φ, λ and the covariance, for adaptation by Gauss-Newton steps."""
 
-    def __init__(self, knowledge: Knowledge, settings: Settings, seed: int = 0, seen: int = 0) -> None:
+    def __init__(self, knowledge: Knowledge, settings: LearnerSettings, seed: int = 0, seen: int = 0) -> None:
         """``seen`` is how many tasks ``knowledge`` has come from."""
         rates = np.repeat([settings.weight_rate, settings.scalar_rate], [len(knowledge.weights), 2])
         super().__init__(rates, settings, seed, seen)

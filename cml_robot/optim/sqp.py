@@ -40,7 +40,7 @@ Constraints = Callable[[Array], Linearisation]
 
 
 @dataclass(frozen=True)
-class Tolerances:
+class SolverTolerances:
     """When to stop, and how boldly to step.
 
     Attributes:
@@ -105,14 +105,14 @@ def linearised_step(qp: BoxedQp, here: Linearisation, x: Array, centre: Array) -
 
 
 def minimise(
-    qp: BoxedQp, constraints: Constraints, start: Array | None = None, tolerances: Tolerances | None = None
+    qp: BoxedQp, constraints: Constraints, start: Array | None = None, tolerances: SolverTolerances | None = None
 ) -> Solution:
     """Find a local minimum of ``qp`` subject to ``constraints`` ≥ 0, from ``start`` or else from its own minimum.
 
     Each step minimises cost(x) + (damping / 2) |x - xₖ|²_H under the linearised constraints. It is shortened,
     and the damping raised, until the merit cost + penalty · violation falls.
     """
-    limits = tolerances or Tolerances()
+    limits = tolerances or SolverTolerances()
     if start is None:
         boxed = qp.solve()
         start = qp.minimum if boxed is None else boxed.x

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from cml_robot.collision.checker import CollisionChecker, by_kind
 from cml_robot.errors import PlanningError
-from cml_robot.games.algorithms import Round, oracle_game
+from cml_robot.games.algorithms import GameRound, oracle_game
 from cml_robot.games.players import SwapRegretPlayer
 from cml_robot.games.shrinking import shrink
 from cml_robot.motion.trajectory import Trajectory
@@ -27,7 +27,7 @@ from cml_robot.trajopt.problem import SplinePath
 from cml_robot.util.arrays import Array
 
 Segments = tuple[Segment, ...]
-Game = Callable[[Callable[[Array], Segments], Callable[[Segments], Array]], Iterator[Round[Segments]]]
+Game = Callable[[Callable[[Array], Segments], Callable[[Segments], Array]], Iterator[GameRound[Segments]]]
 
 _RETRY = 0.6  # share of the last collision rate that the next try aims for
 _ROUNDS = 12
@@ -42,7 +42,7 @@ _ATTEMPTS = 5  # for a padded start that is only an aid
 
 def two_dataset_game(
     oracle: Callable[[Array], Segments], violations: Callable[[Segments], Array]
-) -> Iterator[Round[Segments]]:
+) -> Iterator[GameRound[Segments]]:
     """Algorithm 1 for the one constraint."""
     return oracle_game(oracle, violations, SwapRegretPlayer(1, rate=1.5), radius=0.01)
 

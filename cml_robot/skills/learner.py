@@ -10,7 +10,7 @@ import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.meta.knowledge import Knowledge
-from cml_robot.meta.online import OnlineLearner, Settings, held_out_loss
+from cml_robot.meta.online import OnlineLearner, LearnerSettings, held_out_loss
 from cml_robot.reference.feedback import common_events
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
@@ -22,7 +22,7 @@ from cml_robot.trajopt.objective import control_count
 from cml_robot.util.threads import single_threaded
 
 DEFAULT_STEPS = 40
-_SETTINGS = Settings(weight_rate=1e-4, scalar_rate=0.08)
+_SETTINGS = LearnerSettings(weight_rate=1e-4, scalar_rate=0.08)
 _MOST_CONTROL_POINTS = 64
 _MOST_HELD_OUT = 8
 _SPLITS = 16  # on which versions are compared

@@ -120,14 +120,14 @@ class NetworkTangent:
             ]
         return kernel.reshape(size, size)
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         """J direction, (n,)."""
         parts = zip(self._inputs, self._sensitivities, self._network.layers(direction))
         return np.sum(
             [sensitivity @ (inputs @ layer)[..., None] for inputs, sensitivity, layer in parts], axis=0
         ).ravel()
 
-    def pull(self, cotangent: Array) -> Array:
+    def vjp(self, cotangent: Array) -> Array:
         """Jᵀ cotangent, (P,)."""
         rows = cotangent.reshape(self._network.count, 1, -1)
         parts = zip(self._inputs, self._sensitivities)

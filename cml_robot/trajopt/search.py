@@ -11,7 +11,7 @@ import numpy as np
 
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
-from cml_robot.optim.sqp import Solution, Tolerances, combined, minimise
+from cml_robot.optim.sqp import Solution, SolverTolerances, combined, minimise
 from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES
 from cml_robot.trajopt.constraints.clearance import Clearance
 from cml_robot.trajopt.costs import fit_control
@@ -106,7 +106,7 @@ class Search:
         control[-spline.REST :] = detour.control[-1]
         return self._solve(Clearance(self._problem.checker, control), control.ravel(), _CAUTIOUS)
 
-    def _solve(self, clearance: Clearance, start: Array, tolerances: Tolerances) -> Solution | None:
+    def _solve(self, clearance: Clearance, start: Array, tolerances: SolverTolerances) -> Solution | None:
         """A local solve. Sampled phases are not enough, so the worst are added and it is solved again."""
         self.attempts += 1
         qp = self._problem.qp

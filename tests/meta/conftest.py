@@ -6,7 +6,7 @@ import pytest
 from cml_robot.meta.adaptation import Problem
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.optim.quadratic import Quadratic
-from cml_robot.optim.sqp import Linearisation, Tolerances
+from cml_robot.optim.sqp import Linearisation, SolverTolerances
 from cml_robot.skills.network import Network
 
 SIZE = 16  # eight points in the plane
@@ -38,7 +38,7 @@ class Arc:
         training, validation = (
             Quadratic.around(self.solution, np.diag(10.0 * mask)) for mask in (seen, ~seen)
         )
-        exact = Tolerances(violation=1e-11, decrease=1e-20)
+        exact = SolverTolerances(violation=1e-11, decrease=1e-20)
         return Problem(
             training, np.full(SIZE, -np.inf), np.full(SIZE, np.inf), within(self.radius), exact
         ), validation

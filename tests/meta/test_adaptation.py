@@ -25,17 +25,17 @@ def test_adaptation_agrees_with_slsqp_in_weight_space(parameters, arcs):
     def outputs(v):
         return parameters.model(parameters.weights + v[:count]).value + spread @ v[count:]
 
-    def pulled(v, y):
-        return np.r_[parameters.model(parameters.weights + v[:count]).pull(y), y @ spread]
+    def vjp(v, y):
+        return np.r_[parameters.model(parameters.weights + v[:count]).vjp(y), y @ spread]
 
     result = optimize.minimize(
         lambda v: problem.cost(outputs(v)) + penalty @ v**2 / 2,
         np.zeros(len(penalty)),
-        jac=lambda v: pulled(v, problem.cost.gradient(outputs(v))) + penalty * v,
+        jac=lambda v: vjp(v, problem.cost.gradient(outputs(v))) + penalty * v,
         constraints={
             "type": "ineq",
             "fun": lambda v: problem.constraints(outputs(v)).values,
-            "jac": lambda v: np.array([pulled(v, row) for row in problem.constraints(outputs(v)).jacobian]),
+            "jac": lambda v: np.array([vjp(v, row) for row in problem.constraints(outputs(v)).jacobian]),
         },
         method="SLSQP",
         options={"ftol": 1e-12},

@@ -12,7 +12,7 @@ class Identity:
 
     def __init__(self, weights):
         self.value = weights
-        self.push = self.pull = lambda v: v
+        self.jvp = self.vjp = lambda v: v
         self.kernel = lambda: np.eye(len(weights))
         self.curvature = lambda cotangent: np.zeros_like
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cml_robot.meta.online import OnlineLearner, Settings, held_out_loss
+from cml_robot.meta.online import OnlineLearner, LearnerSettings, held_out_loss
 
 
 def loss(knowledge, tasks):
@@ -12,7 +12,7 @@ def loss(knowledge, tasks):
 
 
 def test_gradient_steps_alone_learn_phi_and_lambda(blank, arcs):
-    learner = OnlineLearner(blank, Settings(weight_rate=0.02))
+    learner = OnlineLearner(blank, LearnerSettings(weight_rate=0.02))
     for _ in range(150):
         learner.step(arcs[:20])
     assert loss(learner.knowledge, arcs[20:]) < 0.25 * loss(blank, arcs[20:])
@@ -22,7 +22,7 @@ def test_gradient_steps_alone_learn_phi_and_lambda(blank, arcs):
 def test_the_covariance_beats_phi_alone(blank, arcs):
     losses = []
     for rank in (0, 8):
-        learner = OnlineLearner(replace(blank, rank=rank), Settings())
+        learner = OnlineLearner(replace(blank, rank=rank), LearnerSettings())
         for task in arcs[:20]:
             learner.round(task, steps=3)
         losses.append(loss(learner.knowledge, arcs[20:]))
@@ -37,7 +37,7 @@ def test_a_task_left_out_has_no_part_in_mean_or_covariance(blank, arcs):
 
 
 def test_the_buffer_is_bounded_and_samples_all_of_the_past(blank, arcs):
-    learner = OnlineLearner(blank, Settings(capacity=10))
+    learner = OnlineLearner(blank, LearnerSettings(capacity=10))
     for index in range(1000):
         learner.add(replace(arcs[0], key=str(index)))
     learner.absorb()

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from cml_robot.meta.first_order import FirstOrderLearner
-from cml_robot.meta.online import Settings
+from cml_robot.meta.online import LearnerSettings
 from cml_robot.optim.primal_dual import Steps, primal_dual
 
 EXACT = Steps(20000, 0.1, 0.5, tolerance=1e-13)
@@ -57,7 +57,7 @@ def test_the_meta_gradient_matches_finite_differences(case):
     training, validation = bowls(CENTRES, CASES[case][0]), bowls([[0.5, -1.0, 1.0]], [0])
 
     def result(parameters):
-        learner = FirstOrderLearner(parameters[:3], parameters[3], EXACT, Settings(), iterations=10)
+        learner = FirstOrderLearner(parameters[:3], parameters[3], EXACT, LearnerSettings(), iterations=10)
         return learner.meta_gradient(training, validation)
 
     at = np.r_[START, 0.7]
@@ -74,7 +74,7 @@ def test_the_learner_finds_what_noisy_tasks_share():
         def split(self, rng):
             return bowls([rng.normal([1, -1], 0.5), [0, 0]], [0, 9]), bowls([[1, -1]], [0])
 
-    learner = FirstOrderLearner(np.zeros(2), 1.0, Steps(15, 0.3, 0.1), Settings(weight_rate=0.05, capacity=5))
+    learner = FirstOrderLearner(np.zeros(2), 1.0, Steps(15, 0.3, 0.1), LearnerSettings(weight_rate=0.05, capacity=5))
     for index in range(60):
         learner.round(Task(str(index)), steps=3)
     assert learner.weights == pytest.approx([1, -1], abs=0.15)

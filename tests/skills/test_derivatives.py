@@ -22,9 +22,9 @@ def test_the_network_agrees_with_autograd_and_finite_differences():
     ahead, behind = network(weights + 1e-6 * direction), network(weights - 1e-6 * direction)
     assert tangent.value == pytest.approx(network.differentiable(torch.tensor(weights)).numpy())
     assert tangent.kernel() == pytest.approx(jacobian @ jacobian.T)
-    assert tangent.pull(cotangent) == pytest.approx(cotangent @ jacobian)
-    assert tangent.push(direction) == pytest.approx((ahead.value - behind.value) / 2e-6, abs=1e-6)
-    change = (ahead.pull(cotangent) - behind.pull(cotangent)) / 2e-6
+    assert tangent.vjp(cotangent) == pytest.approx(cotangent @ jacobian)
+    assert tangent.jvp(direction) == pytest.approx((ahead.value - behind.value) / 2e-6, abs=1e-6)
+    change = (ahead.vjp(cotangent) - behind.vjp(cotangent)) / 2e-6
     assert tangent.curvature(cotangent)(direction) == pytest.approx(change, abs=1e-6)
 
 

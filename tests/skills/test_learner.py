@@ -6,7 +6,7 @@ import pytest
 
 import cml_robot as cml
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration, letter_obstacle, letter_path
-from cml_robot.meta.online import Settings
+from cml_robot.meta.online import LearnerSettings
 from cml_robot.motion.warping import resample_evenly, warp
 from cml_robot.skills import learner as skill_learner
 from cml_robot.util.assets import asset_path
@@ -86,7 +86,7 @@ def test_every_task_goes_in_whatever_the_seed(panda, letters, seed):
 
 
 def test_harmful_steps_are_undone_and_the_new_task_stays(panda, shipped, letters, monkeypatch):
-    monkeypatch.setattr(skill_learner, "_SETTINGS", Settings(weight_rate=0.05))
+    monkeypatch.setattr(skill_learner, "_SETTINGS", LearnerSettings(weight_rate=0.05))
     learner = cml.SkillLearner(panda, shipped)
     without_steps = cml.SkillLearner(panda, shipped)
     for each in (learner, without_steps):

@@ -9,11 +9,11 @@ from scipy.sparse import csr_matrix
 
 from cml_robot.motion import spline
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.optim.sqp import Linearisation, Tolerances
+from cml_robot.optim.sqp import Linearisation, SolverTolerances
 from cml_robot.util.arrays import Array
 
 MARGIN = 0.002  # m kept beyond what is required, for what happens between samples and in retiming
-TOLERANCES = Tolerances(
+TOLERANCES = SolverTolerances(
     violation=MARGIN / 3, decrease=5e-3, leeway=0.004, longest_step=0.4, iterations=25, patience=6
 )
 
