@@ -62,7 +62,7 @@ def up(headless: bool, real: bool, settings: str | None, **given: str | None) ->
     use your ROS network, and motion is off until /cml/enable is called.
     """
     from cml_robot.robot.robot import Robot
-    from cml_robot.ros.drivers.robot_description import overlay_of
+    from cml_robot.ros.runtime.robot_description import overlay_of
 
     if real:
         chosen = read_settings(settings, given)

@@ -1,4 +1,4 @@
-"""What a command or node says while it is busy. This loads Numba, so `--help` must not import it."""
+"""What a command says while it is busy. This loads Numba, so `--help` must not import it."""
 
 from __future__ import annotations
 
@@ -7,27 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from numba.core import event
 from tqdm import tqdm
 
-COMPILING = "Compiling the numerical kernels. This can take a minute, but only once: they are then cached."
+from cml_robot.util.compilation_notice import compilation_notice
+
 _TICK = 0.5  # s
-
-
-class _FirstCompilation(event.Listener):
-    """Numba sends this event only for code that is not in its cache."""
-
-    def __init__(self, say: Callable[[str], object]) -> None:
-        self._say = say
-        self._said = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self._said:
-            self._said = True
-            self._say(COMPILING)
-
-    def on_end(self, _: event.Event) -> None:
-        pass
 
 
 def _write(line: str) -> None:
@@ -37,7 +21,7 @@ def _write(line: str) -> None:
 @contextmanager
 def announcing_compilation(say: Callable[[str], object] = _write) -> Iterator[None]:
     """Say so, once, if any thread has to compile a kernel inside the block. Also a decorator."""
-    with event.install_listener("numba:compile", _FirstCompilation(say)):
+    with compilation_notice(say):
         yield
 
 

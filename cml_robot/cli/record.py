@@ -11,7 +11,7 @@ from cml_robot.ros.bringup.launcher import require_ros
 from cml_robot.ros.runtime import names
 
 if TYPE_CHECKING:
-    from cml_robot.ros.runtime.terminal import FitterClient
+    from cml_robot.ros.client.fitter import FitterClient
 
 _IDLE = "Enter: record a take   u: remove the last take   n: finish this task   q: quit"
 _RECORDING = "Enter: stop and store   d: discard"
@@ -33,7 +33,7 @@ def record(skill: str, robot_name: str | None) -> None:
     from cml_robot.store.store import Store
 
     require_ros()
-    from cml_robot.ros.runtime.terminal import fitter_client
+    from cml_robot.ros.client.fitter import fitter_client
 
     stored = Store().robot(skill)  # refuses a bad name
     robot_name = robot_name or stored or "panda"

@@ -3,7 +3,8 @@ import sys
 
 import numba
 
-from cml_robot.cli.progress import COMPILING, announcing_compilation, working
+from cml_robot.cli.progress import announcing_compilation, working
+from cml_robot.util.compilation_notice import COMPILING
 
 
 def test_compiling_is_announced_once_and_only_when_it_happens():

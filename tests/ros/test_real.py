@@ -13,7 +13,7 @@ from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.bringup.graph import real_graph
 from cml_robot.ros.bringup.settings import MEANINGS, read_settings
-from cml_robot.ros.drivers.robot_description import described_robot, overlay_of
+from cml_robot.ros.runtime.robot_description import described_robot, overlay_of
 from cml_robot.util.assets import asset_path
 
 CHECKOUT = Path(__file__).parents[2]

@@ -16,9 +16,9 @@ from typing import Any
 from cml_robot.errors import CmlError, InputError
 from cml_robot.ros.bringup.settings import Settings
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
 from cml_robot.util.assets import asset_path
 
-LAUNCHER_VARIABLE = "CML_ROBOT_LAUNCHER"  # the id of the process whose end also ends the nodes
 DEMO_SKILL = "letter_a"
 DEMO_ROUNDS = 4
 DEMO_FOLDER = "out/demo"
@@ -37,7 +37,7 @@ _ROUTES_OUT = (
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """One process: the module ``cml_robot.ros.<name>``, installed as the executable ``cml_<name>``."""
+    """One process: the module ``cml_robot.ros.nodes.<name>``, installed as the executable ``cml_<name>``."""
 
     name: str
     parameters: Mapping[str, str | bool | int | float] = field(default_factory=dict)

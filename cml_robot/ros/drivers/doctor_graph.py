@@ -69,7 +69,7 @@ class _Visit:
         node.create_subscription(String, self._urdf_topic, lambda m: self._urdfs.add(m.data), kept)
 
     def findings(self) -> Iterator[Finding]:
-        from cml_robot.ros.drivers.robot_description import overlay_of
+        from cml_robot.ros.runtime.robot_description import overlay_of
 
         settings, joints = self._settings, None
         described = overlay_of(settings.robot) is not None
@@ -158,7 +158,7 @@ class _Visit:
         source = self._settings.robot
         try:
             from cml_robot.robot.robot import Robot
-            from cml_robot.ros.drivers.robot_description import described_robot
+            from cml_robot.ros.runtime.robot_description import described_robot
 
             if described:
                 with tempfile.TemporaryDirectory() as folder:

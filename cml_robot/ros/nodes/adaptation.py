@@ -23,6 +23,7 @@ from cml_robot.ros.drivers import arm
 from cml_robot.ros.nodes.task_delivery import learner_topic
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
 from cml_robot.safety.plan import Plan
 from cml_robot.skills.prior import Prior
@@ -165,7 +166,9 @@ class Adaptation(CmlNode):
         return None
 
 
-main = Adaptation.main
+def main() -> None:
+    run_node(Adaptation)
+
 
 if __name__ == "__main__":
     main()

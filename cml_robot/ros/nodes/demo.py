@@ -24,6 +24,7 @@ from cml_robot.ros.conversions import formats
 from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.mappings import scene_to_dict
@@ -147,7 +148,9 @@ class Director(CmlNode):
         self._measured.append(formats.execution_from_bytes(bytes(message.data)))
 
 
-main = Director.main
+def main() -> None:
+    run_node(Director)
+
 
 if __name__ == "__main__":
     main()

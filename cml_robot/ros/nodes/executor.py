@@ -23,6 +23,7 @@ from cml_robot.ros.nodes.supervisor import Supervisor
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import time_requests
 from cml_robot.ros.runtime.node import CmlNode
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed
 from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import positive
@@ -199,7 +200,9 @@ def _check_settings(parameters: list[Parameter]) -> SetParametersResult:
     return SetParametersResult(successful=True)
 
 
-main = Executor.main
+def main() -> None:
+    run_node(Executor)
+
 
 if __name__ == "__main__":
     main()

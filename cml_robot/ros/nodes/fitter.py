@@ -24,6 +24,7 @@ from cml_robot.ros.nodes.record_services import Offer, RecordServices
 from cml_robot.ros.nodes.task_delivery import TaskSender
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
 from cml_robot.store.store import Store
 
@@ -208,7 +209,9 @@ class Fitter(CmlNode):
         return with_warnings(f"{outcome}; a new task of skill '{skill}' has begun", notes)
 
 
-main = Fitter.main
+def main() -> None:
+    run_node(Fitter)
+
 
 if __name__ == "__main__":
     main()

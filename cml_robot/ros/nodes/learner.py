@@ -17,6 +17,7 @@ from cml_robot.errors import CmlError, InputError
 from cml_robot.ros.nodes.task_delivery import digest, task_from_bytes
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.skills.learner import DEFAULT_STEPS
 from cml_robot.skills.prior import Prior
@@ -141,7 +142,9 @@ def _read_prior(path: str) -> Prior:
         raise InputError(f"initial_prior {path}: {error}") from None
 
 
-main = Learner.main
+def main() -> None:
+    run_node(Learner)
+
 
 if __name__ == "__main__":
     main()

@@ -11,7 +11,7 @@ from typing import Any
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError
 from cml_robot.robot.robot import Robot
-from cml_robot.ros.recorder import Recorder
+from cml_robot.ros.drivers.recorder import Recorder
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode
 

@@ -17,6 +17,7 @@ from cml_robot.ros.drivers.simulated_controller import SimulatedController
 from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.simulation.simulator import Execution, Measurement, Simulator
 from cml_robot.util.arrays import Array
@@ -150,7 +151,9 @@ def _check_faults(parameters: list[Any]) -> SetParametersResult:
     return SetParametersResult(successful=True)
 
 
-main = SimulatorNode.main
+def main() -> None:
+    run_node(SimulatorNode)
+
 
 if __name__ == "__main__":
     main()

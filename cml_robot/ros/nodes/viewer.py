@@ -18,6 +18,7 @@ from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions import formats
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
+from cml_robot.ros.runtime.process import run_node
 from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import Array
 
@@ -143,7 +144,9 @@ def _xyz(values: Iterable[float]) -> dict[str, float]:
     return dict(zip("xyz", map(float, values)))
 
 
-main = Viewer.main
+def main() -> None:
+    run_node(Viewer)
+
 
 if __name__ == "__main__":
     main()

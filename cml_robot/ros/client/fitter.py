@@ -18,8 +18,9 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE, NodeSpec
+from cml_robot.ros.bringup.graph import NodeSpec
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
 
 _DISCOVERY, _START_UP, _LONGEST_CALL = 4.0, 120.0, 300.0  # s
 _TRIGGERS = (names.RECORD_START, names.RECORD_STOP, names.RECORD_DISCARD, names.RECORD_UNDO, names.NEW_TASK)

@@ -1,0 +1,1 @@
+"""Calls to running nodes, from a process that is not one of them."""
