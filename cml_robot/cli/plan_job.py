@@ -20,7 +20,7 @@ from cml_robot.reference.fitting import fit_reference
 from cml_robot.report.answers import lower_bound, millimetres, risk_statement
 from cml_robot.report.deviation import plan_deviation
 from cml_robot.report.html import write_report
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.store import Store
@@ -41,38 +41,37 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         began = time.perf_counter()
         reference = fit_reference(given.demonstrations) if given.demonstrations else None
         fitted = time.perf_counter()
-        run = Run(given.robot, given.scene, reference=reference, title=path.name)
+        outcome = Outcome(given.robot, given.scene, reference=reference, title=path.name)
         try:
             task = given.task(reference)
-            run = replace(run, robot=task.body)
+            outcome = replace(outcome, robot=task.body)
             plan = planning.plan(task, budget=budget, seed=seed)
         except PlanningError as refusal:
-            run = replace(run, refusal=refusal)
+            outcome = replace(outcome, refusal=refusal)
         else:
-            run = replace(run, plan=plan)
+            outcome = replace(outcome, plan=plan)
         seconds = {"reference_seconds": fitted - began, "plan_seconds": time.perf_counter() - fitted}
 
-    if run.plan is not None:
+    if outcome.plan is not None:
         with working("Planning without the prior, to compare"):
-            run = replace(run, prior_errors=_prior_errors(task, plan, budget, seed))
+            outcome = replace(outcome, prior_errors=_prior_errors(task, plan, budget, seed))
         if simulate:
-            run = _simulated(run, given.robot, plan)
+            outcome = _simulated(outcome, given.robot, plan)
     if given.skill is not None:
-        run = replace(
-            run, facts={"Skill": given.skill + (" (it has no prior)" if given.prior is None else "")}
-        )
-    notes = [*given.notes, *run.notes]
+        remark = " (it has no prior)" if given.prior is None else ""
+        outcome = replace(outcome, facts={"Skill": given.skill + remark})
+    notes = [*given.notes, *outcome.notes]
     with writing(out), working("Writing the report"):
-        write_report(out / PAGE, [run], path.name)
-        write_json(out / REPORT, {**_summary(run), **seconds, "notes": notes})
+        write_report(out / PAGE, [outcome], path.name)
+        write_json(out / REPORT, {**_summary(outcome), **seconds, "notes": notes})
         # Last, so that whatever fails above leaves no trajectory.
-        if run.plan is not None and run.refusal is None:
-            write_json(out / TRAJECTORY, run.plan.trajectory.to_dict())
+        if outcome.plan is not None and outcome.refusal is None:
+            write_json(out / TRAJECTORY, outcome.plan.trajectory.to_dict())
     for note in notes:
         click.echo(f"Note: {note}", err=True)
-    _announce(run, out)
-    if isinstance(run.refusal, PlanningError):
-        raise run.refusal
+    _announce(outcome, out)
+    if isinstance(outcome.refusal, PlanningError):
+        raise outcome.refusal
 
 
 def _prior_errors(task: planning.Task, plan: Plan, budget: float, seed: int) -> tuple[float, float] | None:
@@ -87,52 +86,52 @@ def _prior_errors(task: planning.Task, plan: Plan, budget: float, seed: int) -> 
     return plan_deviation(task.robot, plan, task.reference), without
 
 
-def _simulated(run: Run, robot: Robot, plan: Plan) -> Run:
+def _simulated(outcome: Outcome, robot: Robot, plan: Plan) -> Outcome:
     from cml_robot.simulation.simulator import Simulator
 
-    with working("Simulating"), Simulator(robot, run.scene.obstacles) as simulator:
+    with working("Simulating"), Simulator(robot, outcome.scene.obstacles) as simulator:
         execution = simulator.execute(plan)
     refusal = None
     if execution.collisions:
         refusal = PlanningError("the simulated arm touched an obstacle; ask for more clearance")
-    return replace(run, execution=execution, refusal=refusal)
+    return replace(outcome, execution=execution, refusal=refusal)
 
 
-def _summary(run: Run) -> dict[str, Any]:
+def _summary(outcome: Outcome) -> dict[str, Any]:
     summary: dict[str, Any]
-    if run.plan is not None and run.refusal is None:
+    if outcome.plan is not None and outcome.refusal is None:
         summary = {
             "status": "certified",
-            "clearance_m": float(run.plan.certificate.clearance),
-            "duration_s": float(run.plan.trajectory.duration),
-            "prior_used": bool(run.plan.prior_used),
+            "clearance_m": float(outcome.plan.certificate.clearance),
+            "duration_s": float(outcome.plan.trajectory.duration),
+            "prior_used": bool(outcome.plan.prior_used),
             "gripper": [
-                {"time_s": at, "action": "close" if closes else "open"} for at, closes in run.plan.gripper
+                {"time_s": at, "action": "close" if closes else "open"} for at, closes in outcome.plan.gripper
             ],
         }
-        if run.plan.risk:
-            summary["risk"] = {"allowed": run.scene.risk, **asdict(run.plan.risk)}
+        if outcome.plan.risk:
+            summary["risk"] = {"allowed": outcome.scene.risk, **asdict(outcome.plan.risk)}
     else:
-        summary = {"status": "refused", "reason": str(run.refusal), "clearance_m": None}
-    spot = run.refusal or getattr(run.plan, "certificate", None)
+        summary = {"status": "refused", "reason": str(outcome.refusal), "clearance_m": None}
+    spot = outcome.refusal or getattr(outcome.plan, "certificate", None)
     summary["tightest"] = {key: getattr(spot, key, None) for key in ("link", "obstacle", "time")}
-    if run.execution is not None:
+    if outcome.execution is not None:
         summary["executed"] = {
-            "min_clearance_m": run.execution.min_clearance,
-            "collisions": run.execution.collisions,
+            "min_clearance_m": outcome.execution.min_clearance,
+            "collisions": outcome.execution.collisions,
         }
     return summary
 
 
-def _announce(run: Run, out: Path) -> None:
-    if run.plan is not None and run.refusal is None:
+def _announce(outcome: Outcome, out: Path) -> None:
+    if outcome.plan is not None and outcome.refusal is None:
         clear = "with no obstacles"
-        if run.scene.obstacles:
-            clear = f"at least {lower_bound(run.plan.certificate.clearance)} clear"
-        click.echo(f"Certified: {run.plan.trajectory.duration:.2f} s of motion, {clear}.")
-        if run.plan.risk:
-            click.echo(f"As poses are in doubt, {risk_statement(run.plan.risk)}.")
-        if run.execution is not None and run.scene.obstacles:
-            click.echo(f"Simulated: {millimetres(run.execution.min_clearance)} clear, no contact.")
+        if outcome.scene.obstacles:
+            clear = f"at least {lower_bound(outcome.plan.certificate.clearance)} clear"
+        click.echo(f"Certified: {outcome.plan.trajectory.duration:.2f} s of motion, {clear}.")
+        if outcome.plan.risk:
+            click.echo(f"As poses are in doubt, {risk_statement(outcome.plan.risk)}.")
+        if outcome.execution is not None and outcome.scene.obstacles:
+            click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact.")
         click.echo(f"Trajectory: {click.format_filename(out / TRAJECTORY)}")
     click.echo(f"Report: {click.format_filename(out / PAGE)}")

@@ -15,7 +15,7 @@ from cml_robot.errors import InputError
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound
 from cml_robot.report.html import write_report
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
@@ -80,7 +80,7 @@ def write_reports(folder: Path, robot: Robot, rounds: list[Round]) -> Path:
     record = _outcome(rounds) | {"rounds": [round_.to_dict() for round_ in rounds]}
     (folder / "report.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     runs = [
-        Run(
+        Outcome(
             robot,
             round_.scene,
             round_.plan,

@@ -33,10 +33,11 @@ _AT_REST = EndSlowness()
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
     """(K - 1,): how many times slower each piece would have to run to meet the limits; at most 1 if it does."""
-    ratios = [
-        (np.abs(trajectory.bounds(order)).max(axis=0) / limit).max(axis=1) ** (1 / order)
-        for order, limit in enumerate(limits.rates, start=1)
-    ]
+    ratios = []
+    for order, limit in enumerate(limits.rates, start=1):
+        peaks = np.abs(trajectory.bounds(order)).max(axis=0)
+        share_of_limit = (peaks / limit).max(axis=1)
+        ratios.append(share_of_limit ** (1 / order))
     return np.max(ratios, axis=0)
 
 
@@ -62,16 +63,17 @@ def retime(
 
     # The state is the slowness dt/dphase at each knot. Smoothing it keeps the total time.
     edges = np.clip(np.r_[phases - phases[1] / 2, 1], 0, 1)
-    slowness = np.diff(np.interp(edges, np.linspace(0, 1, len(pace)), pace)) / np.diff(edges)
-    slowness = gaussian_filter1d(np.maximum(slowness, 1e-3), 1.5, mode="mirror")
+    times_at_edges = np.interp(edges, np.linspace(0, 1, len(pace)), pace)
+    slowness = np.diff(times_at_edges) / np.diff(edges)
+    slowness = gaussian_filter1d(np.maximum(slowness, 1e-3), sigma=1.5, mode="mirror")
     for _ in range(_SLOWINGS):
         trajectory = _timed(path, _joined_to_ends(slowness, ends), joint_names)
         excess = overload(trajectory, limits)
         if excess.max() <= 1:
             return trajectory
-        log_slowing = np.log(np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0))
-        widened = maximum_filter1d(np.r_[log_slowing, 0], 7)
-        slowness = slowness * np.exp(gaussian_filter1d(widened, 2.0, mode="nearest"))
+        slowing = np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0)
+        widened = maximum_filter1d(np.r_[np.log(slowing), 0], size=7)
+        slowness = slowness * np.exp(gaussian_filter1d(widened, sigma=2.0, mode="nearest"))
     if ends != _AT_REST:
         raise PlanningError("the path cannot be joined at that speed within the robot's limits")
     return trajectory.scaled(1 / (excess.max() * _HEADROOM))
@@ -131,10 +133,12 @@ def _timed(path: Array, slowness: Array, joint_names: Sequence[str]) -> Trajecto
     growth = np.gradient(np.log(slowness), step)
     slope = growth * slowness
     # The exact integral of the cubic through τ and τ', so that times and velocities agree.
-    plain = step * (slowness[:-1] + slowness[1:]) / 2
-    durations = np.maximum(plain - step**2 * np.diff(slope) / 12, plain / 2)
+    trapezoids = step * (slowness[:-1] + slowness[1:]) / 2
+    durations = np.maximum(trapezoids - step**2 * np.diff(slope) / 12, trapezoids / 2)
     stamps = np.r_[0, np.cumsum(np.round(durations * NANOSECONDS))]
+
+    positions, tangents, curvatures = path
     tau = slowness[:, None]
-    return Trajectory(
-        joint_names, stamps, path[0], path[1] / tau, (path[2] - path[1] * growth[:, None]) / tau**2 + 0.0
-    )
+    velocities = tangents / tau
+    accelerations = (curvatures - tangents * growth[:, None]) / tau**2 + 0.0  # the sum turns -0.0 into 0.0
+    return Trajectory(joint_names, stamps, positions, velocities, accelerations)

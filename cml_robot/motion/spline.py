@@ -45,7 +45,8 @@ def local_basis(count: int, phases: Array, derivative: int = 0) -> tuple[Array, 
     first = np.minimum((phases * (count - DEGREE)).astype(int), count - DEGREE - 1)
     # Six consecutive control points differ modulo 6, so one six-column spline evaluates them all.
     values = _comb(count)(phases, derivative)
-    return first, np.take_along_axis(values, (first[:, None] + np.arange(DEGREE + 1)) % (DEGREE + 1), axis=1)
+    columns = (first[:, None] + np.arange(DEGREE + 1)) % (DEGREE + 1)
+    return first, np.take_along_axis(values, columns, axis=1)
 
 
 def basis(count: int, phases: Array, derivative: int = 0) -> Array:

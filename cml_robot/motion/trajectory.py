@@ -48,9 +48,8 @@ class Trajectory:
         object.__setattr__(self, "joint_names", tuple(self.joint_names))
         shape = (len(stamps), len(self.joint_names))
         for field in _STATE:
-            object.__setattr__(
-                self, field, finite_array(getattr(self, field), shape, f"the trajectory's {field}")
-            )
+            checked = finite_array(getattr(self, field), shape, f"the trajectory's {field}")
+            object.__setattr__(self, field, checked)
 
     @classmethod
     def at_rest(cls, joint_names: Sequence[str], position: Array, seconds: float) -> Trajectory:
@@ -79,9 +78,15 @@ class Trajectory:
     @cached_property
     def coefficients(self) -> Array:
         """(K - 1, 6, D): piece k is the sum of coefficients[k, i] uⁱ, with u from 0 to 1."""
-        h = (np.diff(self.nanoseconds) / NANOSECONDS)[:, None]
-        p0, v0, a0 = self.positions[:-1], self.velocities[:-1] * h, self.accelerations[:-1] * h**2
-        rise, v1, a1 = np.diff(self.positions, axis=0), self.velocities[1:] * h, self.accelerations[1:] * h**2
+        spans = (np.diff(self.nanoseconds) / NANOSECONDS)[:, None]
+        # Derivatives in u at the beginning (0) and the end (1) of each piece.
+        p0 = self.positions[:-1]
+        v0 = self.velocities[:-1] * spans
+        a0 = self.accelerations[:-1] * spans**2
+        rise = np.diff(self.positions, axis=0)
+        v1 = self.velocities[1:] * spans
+        a1 = self.accelerations[1:] * spans**2
+
         cubic = 10 * rise - 6 * v0 - 4 * v1 - 1.5 * a0 + 0.5 * a1
         quartic = -15 * rise + 8 * v0 + 7 * v1 + 1.5 * a0 - a1
         quintic = 6 * rise - 3 * v0 - 3 * v1 - 0.5 * a0 + 0.5 * a1
@@ -90,7 +95,9 @@ class Trajectory:
     @cached_property
     def _polynomial(self) -> PPoly:
         scale = np.diff(self.times)[:, None, None] ** np.arange(6)[:, None]
-        return PPoly((self.coefficients / scale).transpose(1, 0, 2)[::-1], self.times)
+        in_time = self.coefficients / scale
+        highest_power_first = in_time.transpose(1, 0, 2)[::-1]
+        return PPoly(highest_power_first, self.times)
 
     def sample(self, time: float | Array, derivative: int = 0) -> Array:
         """A derivative of position, (..., D), at times (...,) in s, which are clipped to the trajectory."""
@@ -114,7 +121,8 @@ class Trajectory:
         """This motion followed by ``other``, whose first knot must be this one's last."""
         if other.joint_names != self.joint_names:
             raise InputError(f"cannot join motions of {list(self.joint_names)} and {list(other.joint_names)}")
-        stamps = np.r_[self.nanoseconds, other.nanoseconds[1:] - other.nanoseconds[0] + self.nanoseconds[-1]]
+        since_join = other.nanoseconds[1:] - other.nanoseconds[0]
+        stamps = np.r_[self.nanoseconds, self.nanoseconds[-1] + since_join]
         states = (np.r_[getattr(self, field), getattr(other, field)[1:]] for field in _STATE)
         return Trajectory(self.joint_names, stamps, *states)
 
@@ -143,7 +151,8 @@ class Trajectory:
 def _hull_matrix(derivative: int, parts: int = 4) -> Array:
     """Maps a quintic's coefficients to Bézier points of its derivative, which enclose it, on equal parts."""
     degree = 5 - derivative
-    differentiate = np.linalg.matrix_power(np.diag(np.arange(1.0, 6), 1), derivative)[: degree + 1]
+    differentiate_once = np.diag(np.arange(1.0, 6), k=1)
+    differentiate = np.linalg.matrix_power(differentiate_once, derivative)[: degree + 1]
     row, column = np.indices((degree + 1, degree + 1))
     to_bezier = comb(row, column) / comb(degree, column)
     shifts = [

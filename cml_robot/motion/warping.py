@@ -34,10 +34,11 @@ def warp(a: Array, b: Array, stiffness: float = 0.0, band: int | None = None) ->
     Returns:
         The mean distance between matched points, and the matches as index pairs (K, 2).
     """
+    half_width = len(b) if band is None else band + len(b) // len(a)
     total, pairs = cheapest_matching(
         np.array(a, dtype=float, order="C"),
         np.array(b, dtype=float, order="C"),
         stiffness,
-        len(b) if band is None else band + len(b) // len(a),
+        half_width,
     )
     return total / (len(a) + len(b)), pairs

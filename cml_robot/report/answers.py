@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from cml_robot.report.deviation import plan_deviation
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 from cml_robot.safety.risk import RiskBound
 
+QUESTIONS = ("Is it safe?", "Where is it tightest?", "How far from what I showed?", "Did the prior help?")
 _SAME_ERROR = 0.0005  # m; a smaller difference is not called help or harm
 
 
 @dataclass(frozen=True)
 class Answer:
-    question: str
+    """A word or a figure, a sentence that explains it, and the CSS class that colours both."""
+
     headline: str
     detail: str
-    tone: str = "plain"  # or "good", "warn", "bad"
+    tone: Literal["plain", "good", "warn", "bad"] = "plain"
 
 
-def answers(run: Run) -> list[Answer]:
-    return [
-        Answer("Is it safe?", *_safety(run)),
-        Answer("Where is it tightest?", *_tightest(run)),
-        Answer("How far from what I showed?", *_deviation(run)),
-        Answer("Did the prior help?", *_prior(run)),
-    ]
+_NO_PLAN = Answer("No plan", "There is no motion to compare.")
+
+
+def answers(outcome: Outcome) -> list[Answer]:
+    """One for each of ``QUESTIONS``."""
+    return [_safety(outcome), _tightest(outcome), _deviation(outcome), _prior(outcome)]
 
 
 def millimetres(metres: float) -> str:
@@ -48,69 +50,80 @@ def risk_statement(risk: RiskBound) -> str:
     return f"the collision risk is at most {upper_percent(risk)}, with {risk.confidence:.0%} confidence"
 
 
-def _safety(run: Run) -> tuple[str, ...]:
-    if run.plan is None:
-        return "Refused", str(run.refusal or "There is no certified plan."), "bad"
-    detail = "The scene has no obstacles."
-    if run.scene.obstacles:
+def _safety(outcome: Outcome) -> Answer:
+    plan = outcome.plan
+    scene = outcome.scene
+    execution = outcome.execution
+    if plan is None:
+        return Answer("Refused", str(outcome.refusal or "There is no certified plan."), tone="bad")
+    if execution is not None and execution.collisions:
+        detail = f"Contacts in simulation: {execution.collisions}. Do not run this plan."
+        return Answer("Collided", detail, tone="bad")
+
+    headline = "Certified"
+    if plan.risk:
+        headline = f"Risk ≤ {upper_percent(plan.risk)}"
         detail = (
-            f"Proved at least {lower_bound(run.plan.certificate.clearance)} clear throughout; "
-            f"{millimetres(run.scene.clearance)} was asked for."
+            f"Poses are in doubt: {risk_statement(plan.risk)}. "
+            f"Certified at least {lower_bound(plan.certificate.clearance)} clear of the poses as given."
         )
-    if risk := run.plan.risk:
+    elif scene.obstacles:
         detail = (
-            f"Poses are in doubt: {risk_statement(risk)}. "
-            f"Certified at least {lower_bound(run.plan.certificate.clearance)} clear of the poses as given."
+            f"Proved at least {lower_bound(plan.certificate.clearance)} clear throughout; "
+            f"{millimetres(scene.clearance)} was asked for."
         )
-    if run.scene.regions:
-        detail += f" Proved to stay inside {', '.join(region.shape.name for region in run.scene.regions)}."
-    if run.execution is not None and run.execution.collisions:
-        return "Collided", f"Contacts in simulation: {run.execution.collisions}. Do not run this plan.", "bad"
-    if run.execution is not None and run.scene.obstacles:
-        detail += f" The simulation measured {millimetres(run.execution.min_clearance)} and no contact."
-    return f"Risk ≤ {upper_percent(risk)}" if risk else "Certified", detail, "good"
+    else:
+        detail = "The scene has no obstacles."
+    if scene.regions:
+        detail += f" Proved to stay inside {', '.join(region.shape.name for region in scene.regions)}."
+    if execution is not None and scene.obstacles:
+        detail += f" The simulation measured {millimetres(execution.min_clearance)} and no contact."
+    return Answer(headline, detail, tone="good")
 
 
-def _tightest(run: Run) -> tuple[str, ...]:
-    spot = run.plan.certificate if run.plan else run.refusal
-    link, obstacle, time = (getattr(spot, name, None) for name in ("link", "obstacle", "time"))
-    if obstacle is None:
-        if run.plan:
-            return "Nowhere", "No obstacle comes near the arm."
-        return "Not known", "The refusal names no obstacle."
-    when = "" if time is None else f", {time:.2f} s into the motion"
-    if run.plan is None:
-        return obstacle, f"In the way of {link or 'the arm'}{when}."
-    return obstacle, f"At least {lower_bound(run.plan.certificate.clearance)} from {link or 'the arm'}{when}."
+def _tightest(outcome: Outcome) -> Answer:
+    spot = outcome.tightest
+    if spot.obstacle is None:
+        if outcome.plan:
+            return Answer("Nowhere", "No obstacle comes near the arm.")
+        return Answer("Not known", "The refusal names no obstacle.")
+    link = spot.link or "the arm"
+    when = "" if spot.time is None else f", {spot.time:.2f} s into the motion"
+    if outcome.plan is None:
+        return Answer(spot.obstacle, f"In the way of {link}{when}.")
+    clearance = lower_bound(outcome.plan.certificate.clearance)
+    return Answer(spot.obstacle, f"At least {clearance} from {link}{when}.")
 
 
-def _deviation(run: Run) -> tuple[str, ...]:
-    if run.plan is None:
-        return "No plan", "There is no motion to compare."
-    if run.reference is None:
-        return "Nothing shown", "This task has no demonstration of its own."
-    count = len(run.reference.takes)
+def _deviation(outcome: Outcome) -> Answer:
+    if outcome.plan is None:
+        return _NO_PLAN
+    if outcome.reference is None:
+        return Answer("Nothing shown", "This task has no demonstration of its own.")
+    count = len(outcome.reference.takes)
     shown = "the demonstration" if count == 1 else f"the nearest of {count} demonstrations"
-    distance = plan_deviation(run.robot, run.plan, run.reference)
-    return millimetres(distance), f"Mean distance of the tool from {shown}, after time warping."
+    distance = plan_deviation(outcome.robot, outcome.plan, outcome.reference)
+    return Answer(millimetres(distance), f"Mean distance of the tool from {shown}, after time warping.")
 
 
-def _prior(run: Run) -> tuple[str, ...]:
-    if run.plan is None:
-        return "No plan", "There is no motion to compare."
-    if not run.plan.prior_used:
-        return "Not used", "The plan comes from this task's demonstrations alone."
-    if run.reference is None:
-        return "Yes", "The motion comes from the prior alone.", "good"
-    if run.prior_errors is None:
-        return "Used", "The plan was adapted from the skill's prior."
-    with_prior, without = run.prior_errors
+def _prior(outcome: Outcome) -> Answer:
+    if outcome.plan is None:
+        return _NO_PLAN
+    if not outcome.plan.prior_used:
+        return Answer("Not used", "The plan comes from this task's demonstrations alone.")
+    if outcome.reference is None:
+        return Answer("Yes", "The motion comes from the prior alone.", tone="good")
+    if outcome.prior_errors is None:
+        return Answer("Used", "The plan was adapted from the skill's prior.")
+    with_prior, without = outcome.prior_errors
     if math.isinf(without):
-        return "Yes", "No plan was found without it.", "good"
+        return Answer("Yes", "No plan was found without it.", tone="good")
     detail = (
-        f"The tool's mean distance from {run.prior_measure} is {millimetres(with_prior)} with it "
+        f"The tool's mean distance from {outcome.prior_measure} is {millimetres(with_prior)} with it "
         f"and {millimetres(without)} without."
     )
     if abs(with_prior - without) < _SAME_ERROR:
-        return "No change", detail
-    return ("Yes", detail, "good") if with_prior < without else ("No", detail, "warn")
+        return Answer("No change", detail)
+    if with_prior < without:
+        return Answer("Yes", detail, tone="good")
+    return Answer("No", detail, tone="warn")

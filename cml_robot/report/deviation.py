@@ -25,15 +25,18 @@ def deviation(robot: Robot, path: np.ndarray, takes: Iterable[np.ndarray]) -> fl
     by arc length, so pace and pauses do not count.
     """
     planned = _tool_path(robot, path)
-    return min(float(warp(planned, _tool_path(robot, take))[0]) for take in takes)
+    distances = []
+    for take in takes:
+        distance, _ = warp(planned, _tool_path(robot, take))
+        distances.append(float(distance))
+    return min(distances)
 
 
 def plan_deviation(robot: Robot, plan: Plan, reference: Reference) -> float:
     """Return the `deviation` (m) of a plan, after any approach, from the takes of a reference."""
-    path = plan.trajectory.sample(
-        np.linspace(plan.approach_seconds, plan.trajectory.duration, 5 * _JOINT_SAMPLES)
-    )
-    return deviation(robot, path, reference.takes[..., joint_order(robot, reference)])
+    times = np.linspace(plan.approach_seconds, plan.trajectory.duration, 5 * _JOINT_SAMPLES)
+    takes = reference.takes[..., joint_order(robot, reference)]
+    return deviation(robot, plan.trajectory.sample(times), takes)
 
 
 def joint_order(robot: Robot, reference: Reference) -> list[int]:
@@ -42,4 +45,5 @@ def joint_order(robot: Robot, reference: Reference) -> list[int]:
 
 
 def _tool_path(robot: Robot, joints: np.ndarray) -> np.ndarray:
-    return resample_evenly(robot.tool_pose(resample_evenly(joints, _JOINT_SAMPLES))[:, :3, 3], _TOOL_SAMPLES)
+    tool_poses = robot.tool_pose(resample_evenly(joints, _JOINT_SAMPLES))
+    return resample_evenly(tool_poses[:, :3, 3], _TOOL_SAMPLES)

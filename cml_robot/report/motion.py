@@ -8,7 +8,7 @@ import numpy as np
 
 from cml_robot.collision.checker import FAR, clearances
 from cml_robot.report.deviation import joint_order
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 from cml_robot.scene.scene import Scene
 
 _SAMPLES = 300
@@ -23,29 +23,30 @@ class ShownMotion:
     style: str = "unplanned"  # its CSS class
 
 
-def shown_motion(run: Run) -> ShownMotion:
+def shown_motion(outcome: Outcome) -> ShownMotion:
     """Return the plan; after a refusal, the demonstrations' mean, which shows what is in the way."""
-    if run.plan is not None:
-        trajectory, tightest = run.plan.trajectory, run.plan.certificate.time
+    if outcome.plan is not None:
+        trajectory = outcome.plan.trajectory
+        tightest = outcome.plan.certificate.time
         times = np.linspace(0, trajectory.duration, _SAMPLES)
         if tightest is not None:
             times = np.union1d(times, [np.clip(tightest, 0, trajectory.duration)])
-        return ShownMotion("Plan", times, trajectory.sample(times), tightest, "plan")
-    if run.reference is not None:
-        positions = run.reference.positions[:, joint_order(run.robot, run.reference)]
-        times = run.reference.times - run.reference.times[0]
-        return ShownMotion(
-            "Mean demonstration (not a plan)", times, positions, _worst_time(run, times, positions)
-        )
-    return ShownMotion("Home pose (not a plan)", np.array([0.0, 1.0]), np.tile(run.robot.home, (2, 1)), None)
+        return ShownMotion("Plan", times, trajectory.sample(times), tightest, style="plan")
+    if outcome.reference is not None:
+        positions = outcome.reference.positions[:, joint_order(outcome.robot, outcome.reference)]
+        times = outcome.reference.times - outcome.reference.times[0]
+        tightest = _worst_time(outcome, times, positions)
+        return ShownMotion("Mean demonstration (not a plan)", times, positions, tightest)
+    at_home = np.tile(outcome.robot.home, (2, 1))
+    return ShownMotion("Home pose (not a plan)", np.array([0.0, 1.0]), at_home, tightest=None)
 
 
-def _worst_time(run: Run, times: np.ndarray, positions: np.ndarray) -> float | None:
+def _worst_time(outcome: Outcome, times: np.ndarray, positions: np.ndarray) -> float | None:
     """When the mean demonstration is nearest to the obstacle that the refusal names, if it names one."""
-    named = [shape for shape in run.scene.obstacles if shape.name == getattr(run.refusal, "obstacle", None)]
-    if not named or run.robot.missing_geometry:
+    named = [shape for shape in outcome.scene.obstacles if shape.name == outcome.tightest.obstacle]
+    if not named or outcome.robot.missing_geometry:
         return None
-    distances = clearances(run.robot, Scene(named), positions)
+    distances = clearances(outcome.robot, Scene(named), positions)
     # Distances stop at 0, so take the middle of the samples that touch.
     nearest = np.flatnonzero(distances == distances.min())
     return float(times[nearest[len(nearest) // 2]]) if distances.min() < FAR else None

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cml_robot.collision.checker import clearances
+from cml_robot.motion.limits import RATES
 from cml_robot.report.motion import ShownMotion
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 
 _RATE_SAMPLES = 2000
 _MOST_POINTS = 400
@@ -27,7 +28,8 @@ class Plot:
     peaks: dict[str, float] = field(default_factory=dict)  # share of each rate limit that is used
 
     def y(self, value: float | np.ndarray) -> np.ndarray:
-        return np.round(100 * (self.high - np.clip(value, self.low, self.high)) / (self.high - self.low), 2)
+        below_top = self.high - np.clip(value, self.low, self.high)
+        return np.round(100 * below_top / (self.high - self.low), 2)
 
     def draw(self, style: str, times: np.ndarray, values: np.ndarray) -> None:
         # Each stretch keeps its lowest sample, so thinning never hides a dip in clearance.
@@ -38,7 +40,8 @@ class Plot:
         self.curves.append((style, " ".join(f"{x:.2f},{y:g}" for x, y in points)))
 
     def forbid(self, low: float, high: float) -> None:
-        top, bottom = float(self.y(high)), float(self.y(low))
+        top = float(self.y(high))
+        bottom = float(self.y(low))
         self.forbidden.append((top, round(bottom - top, 2)))
 
     @property
@@ -50,27 +53,33 @@ class Plot:
         return [(float(self.y(value)), f"{value:g}") for value in _ticks(self.low, self.high)]
 
 
-def clearance_plot(run: Run, motion: ShownMotion) -> Plot | None:
+def clearance_plot(outcome: Outcome, motion: ShownMotion) -> Plot | None:
     """Plot the distance (mm) from the arm to the nearest obstacle, where that can be measured."""
-    if not run.scene.obstacles or run.robot.missing_geometry:
+    if not outcome.scene.obstacles or outcome.robot.missing_geometry:
         return None
-    curves = {motion.style: (motion.times, 1000 * clearances(run.robot, run.scene, motion.positions))}
-    if run.execution is not None and run.execution.clearances is not None:
-        curves["measured"] = (run.execution.times, 1000 * np.asarray(run.execution.clearances))
-    values = np.concatenate([[0, 1, 1000 * run.scene.clearance], *(curve[1] for curve in curves.values())])
-    plot = Plot("Clearance (mm)", motion.times[-1], 1.1 * values.min(), 1.1 * values.max())
-    plot.forbid(-np.inf, 1000 * run.scene.clearance)
-    for style, curve in curves.items():
-        plot.draw(style, *curve)
+    required = 1000 * outcome.scene.clearance
+    planned = 1000 * clearances(outcome.robot, outcome.scene, motion.positions)
+    curves = {motion.style: (motion.times, planned)}
+    execution = outcome.execution
+    if execution is not None and execution.clearances is not None:
+        curves["measured"] = (execution.times, 1000 * np.asarray(execution.clearances))
+    in_view = np.concatenate([[0, 1, required], *(values for _, values in curves.values())])
+    plot = Plot("Clearance (mm)", motion.times[-1], low=1.1 * in_view.min(), high=1.1 * in_view.max())
+    plot.forbid(-np.inf, required)
+    for style, (times, values) in curves.items():
+        plot.draw(style, times, values)
     return plot
 
 
-def joint_plots(run: Run, motion: ShownMotion) -> list[Plot]:
+def joint_plots(outcome: Outcome, motion: ShownMotion) -> list[Plot]:
     """Plot each joint's position between its limits."""
-    limits, peaks = run.robot.limits, _peaks(run)
+    limits = outcome.robot.limits
+    peaks = _peaks(outcome)
     plots = []
-    for joint, name in enumerate(run.robot.joint_names):
-        lower, upper, values = limits.lower[joint], limits.upper[joint], motion.positions[:, joint]
+    for joint, name in enumerate(outcome.robot.joint_names):
+        lower = limits.lower[joint]
+        upper = limits.upper[joint]
+        values = motion.positions[:, joint]
         span = np.r_[values, lower, upper]
         span = span[np.isfinite(span)]
         margin = 0.08 * np.ptp(span) or 0.1
@@ -78,21 +87,22 @@ def joint_plots(run: Run, motion: ShownMotion) -> list[Plot]:
         plot.forbid(-np.inf, lower)
         plot.forbid(upper, np.inf)
         plot.draw(motion.style, motion.times, values)
-        if run.execution is not None and len(run.execution.times):
-            plot.draw("measured", run.execution.times, run.execution.positions[:, joint])
+        if outcome.execution is not None and len(outcome.execution.times):
+            plot.draw("measured", outcome.execution.times, outcome.execution.positions[:, joint])
         plot.peaks = {rate: float(shares[joint]) for rate, shares in peaks.items()}
         plots.append(plot)
     return plots
 
 
-def _peaks(run: Run) -> dict[str, np.ndarray]:
-    if run.plan is None:
+def _peaks(outcome: Outcome) -> dict[str, np.ndarray]:
+    """For each rate, the largest share (D,) of its limit that the plan uses."""
+    if outcome.plan is None:
         return {}
-    trajectory = run.plan.trajectory
+    trajectory = outcome.plan.trajectory
     times = np.union1d(np.linspace(0, trajectory.duration, _RATE_SAMPLES), trajectory.times)
     return {
-        rate: np.abs(trajectory.sample(times, order)).max(axis=0) / getattr(run.robot.limits, rate)
-        for order, rate in enumerate(("velocity", "acceleration", "jerk"), start=1)
+        rate: np.abs(trajectory.sample(times, order)).max(axis=0) / getattr(outcome.robot.limits, rate)
+        for order, rate in enumerate(RATES, start=1)
     }
 
 

@@ -13,14 +13,15 @@ from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.report.deviation import joint_order
 from cml_robot.report.motion import ShownMotion
-from cml_robot.report.run import Run
+from cml_robot.report.outcome import Outcome
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.samples import TRAINING, SceneSample
 from cml_robot.scene.scene import Scene
 
 _POSES = 100
 _MOST_TAKES = 20
-_GHOSTS, _GHOST_FACES = 20, 50_000  # copies of an obstacle in doubt, and their triangles in all
+_GHOSTS = 20  # copies of an uncertain obstacle
+_GHOST_FACES = 50_000  # their triangles in all
 _FLAT_HULL_RADIUS = 1e-4  # m; gives a volume to a hull that has none
 
 
@@ -32,38 +33,42 @@ def arm_data(robot: Robot) -> list[dict[str, Any]]:
         outermost = hull.vertices[np.argmax(directions @ hull.vertices.T, axis=1)]
         points = outermost + max(hull.radius, _FLAT_HULL_RADIUS) * directions
         # Of the points that one vertex spreads into, those within 2 mm of each other look like one.
-        kept = np.unique(np.round(points / 0.002), axis=0, return_index=True)[1]
+        _, kept = np.unique(np.round(points / 0.002), axis=0, return_index=True)
         parts.append({"link": int(hull.link), **_convex(points[kept] if len(kept) > 20 else points)})
     return parts
 
 
-def view_data(run: Run, motion: ShownMotion) -> dict[str, Any]:
-    robot = run.robot
+def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
+    """Return the motion, the takes and the scene. A pose is a position and an xyzw quaternion, (7,)."""
+    robot = outcome.robot
     frames = np.unique(np.linspace(0, len(motion.times) - 1, _POSES).round().astype(int))
     if motion.tightest is not None:
         frames = np.union1d(frames, [np.abs(motion.times - motion.tightest).argmin()])
     poses = robot.link_poses(motion.positions[frames])
     quaternions = Rotation.from_matrix(poses[..., :3, :3].reshape(-1, 3, 3)).as_quat()
     takes: list[np.ndarray] = []
-    if run.reference is not None:
-        takes = list(run.reference.takes[:_MOST_TAKES][..., joint_order(robot, run.reference)])
-    spot = run.plan.certificate if run.plan else run.refusal
-    link, nearest = getattr(spot, "link", None), getattr(spot, "obstacle", None)
+    if outcome.reference is not None:
+        takes = list(outcome.reference.takes[:_MOST_TAKES][..., joint_order(robot, outcome.reference)])
+    spot = outcome.tightest
     return {
         "times": _rounded(motion.times[frames]),
         "poses": _rounded(np.dstack([poses[..., :3, 3], quaternions.reshape(len(frames), -1, 4)])),
         "path": _rounded(robot.tool_pose(motion.positions)[:, :3, 3]),
         "takes": [_rounded(robot.tool_pose(take)[:, :3, 3]) for take in takes],
         "obstacles": [
-            {**_obstacle(shape), "tight": shape.name == nearest, "doubt": _doubtful_poses(run.scene, index)}
-            for index, shape in enumerate(run.scene.obstacles)
+            {
+                **_obstacle(shape),
+                "tight": shape.name == spot.obstacle,
+                "doubt": _sampled_poses(outcome.scene, index),
+            }
+            for index, shape in enumerate(outcome.scene.obstacles)
         ],
         "regions": [
-            {"name": region.shape.name, "lines": _outline(region.shape)} for region in run.scene.regions
+            {"name": region.shape.name, "lines": _outline(region.shape)} for region in outcome.scene.regions
         ],
-        "planned": run.plan is not None,
+        "planned": outcome.plan is not None,
         "tightTime": motion.tightest,
-        "tightLink": robot.link_names.index(link) if link in robot.link_names else None,
+        "tightLink": robot.link_names.index(spot.link) if spot.link in robot.link_names else None,
     }
 
 
@@ -82,7 +87,7 @@ def _obstacle(shape: Shape) -> dict[str, Any]:
     return {"name": shape.name, "pose": _rounded(np.r_[shape.position, shape.orientation]), **body}
 
 
-def _doubtful_poses(scene: Scene, index: int) -> list:
+def _sampled_poses(scene: Scene, index: int) -> list:
     """Return some poses (N, 7) at which an obstacle may really be; none if its pose is exact."""
     shape = scene.obstacles[index]
     if not shape.is_uncertain:
@@ -90,8 +95,10 @@ def _doubtful_poses(scene: Scene, index: int) -> list:
     faces = len(shape.faces) if isinstance(shape, Mesh) else 1
     count = int(np.clip(_GHOST_FACES // faces, 2, _GHOSTS))
     if shape.observed_poses is not None:
-        return _rounded(np.array(shape.observed_poses[:: max(1, len(shape.observed_poses) // count)][:count]))
-    poses = displaced(shape.pose, SceneSample(scene, TRAINING, count, 0).offsets(index))
+        stride = max(1, len(shape.observed_poses) // count)
+        return _rounded(np.array(shape.observed_poses[::stride][:count]))
+    sample = SceneSample(scene, TRAINING, count, seed=0)
+    poses = displaced(shape.pose, sample.offsets(index))
     return _rounded(np.c_[poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])
 
 
@@ -107,14 +114,18 @@ def _outline(shape: Shape) -> list[list]:
             height = shape.size[2]
         else:
             assert isinstance(shape, Cylinder)
-            rim, height = shape.radius * circle, shape.height
+            rim = shape.radius * circle
+            height = shape.height
         ends = np.array([(0, 0, -height / 2), (0, 0, height / 2)])
-        lines = [rim + end for end in ends] + [foot + ends for foot in rim[: -1 : len(rim) // 4]]
+        feet = rim[: -1 : len(rim) // 4]
+        uprights = [foot + ends for foot in feet]
+        lines = [rim + end for end in ends] + uprights
     return [_rounded(transform(shape.pose, line)) for line in lines]
 
 
 def _convex(points: np.ndarray) -> dict[str, Any]:
-    used, faces = np.unique(ConvexHull(points, qhull_options="QJ").simplices.ravel(), return_inverse=True)
+    triangles = ConvexHull(points, qhull_options="QJ").simplices
+    used, faces = np.unique(triangles.ravel(), return_inverse=True)
     return {"vertices": _rounded(points[used]), "faces": faces.tolist()}
 
 

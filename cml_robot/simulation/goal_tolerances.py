@@ -8,23 +8,39 @@ import numpy as np
 
 from cml_robot.util.arrays import Array
 
-SUCCESSFUL, INVALID_GOAL, PATH_TOLERANCE_VIOLATED, GOAL_TOLERANCE_VIOLATED = 0, -1, -4, -5
+# The result codes of FollowJointTrajectory.
+SUCCESSFUL = 0
+INVALID_GOAL = -1
+PATH_TOLERANCE_VIOLATED = -4
+GOAL_TOLERANCE_VIOLATED = -5
 
 _STOPPED_VELOCITY = 0.01  # the default of constraints.stopped_velocity_tolerance
 _ERASED = -1.0
 
-Given = Mapping[str, tuple[float, float]]  # joint: tolerance of position and of velocity
+JointTolerances = Mapping[str, tuple[float, float]]  # joint: tolerance of position and of velocity
 
 
-class Tolerances:
-    """A goal's tolerances: 0 keeps the default, -1 lifts it, and one illegal entry voids them all."""
+class GoalTolerances:
+    """A goal's tolerances: 0 keeps the default, -1 lifts it, and one illegal entry voids them all.
 
-    def __init__(self, joint_names: Sequence[str], path: Given, goal: Given, goal_time: float) -> None:
-        values = [goal_time, *(value for pair in [*path.values(), *goal.values()] for value in pair)]
-        if {*path, *goal} - set(joint_names) or any(value < 0 and value != _ERASED for value in values):
-            path, goal, goal_time = {}, {}, 0.0
-        self._path = _bounds(joint_names, path, np.inf)
-        self._goal = _bounds(joint_names, goal, _STOPPED_VELOCITY)
+    Args:
+        path: Allowed errors on the way, in rad or m and seconds.
+        goal: Allowed errors at the last point.
+        goal_time: How long after the last point they may be reached, s.
+    """
+
+    def __init__(
+        self, joint_names: Sequence[str], path: JointTolerances, goal: JointTolerances, goal_time: float
+    ) -> None:
+        pairs = [*path.values(), *goal.values()]
+        values = [goal_time, *(value for pair in pairs for value in pair)]
+        unknown_joints = {*path, *goal} - set(joint_names)
+        if unknown_joints or any(value < 0 and value != _ERASED for value in values):
+            path = {}
+            goal = {}
+            goal_time = 0.0
+        self._path = _bounds(joint_names, path, default_velocity=np.inf)
+        self._goal = _bounds(joint_names, goal, default_velocity=_STOPPED_VELOCITY)
         self._goal_time = goal_time if goal_time > 0 else np.inf
 
     def verdict(self, error: Array, overdue: float, first: bool = False) -> int | None:
@@ -42,6 +58,9 @@ class Tolerances:
         return GOAL_TOLERANCE_VIOLATED if overdue > self._goal_time else None
 
 
-def _bounds(joint_names: Sequence[str], given: Given, velocity: float) -> Array:
+def _bounds(joint_names: Sequence[str], given: JointTolerances, default_velocity: float) -> Array:
+    """The largest errors (2, D) of position and velocity that are allowed."""
     values = np.array([given.get(name, (0.0, 0.0)) for name in joint_names]).T
-    return np.where(values > 0, values, np.where(values == _ERASED, np.inf, [[np.inf], [velocity]]))
+    defaults = [[np.inf], [default_velocity]]
+    unless_stated = np.where(values == _ERASED, np.inf, defaults)
+    return np.where(values > 0, values, unless_stated)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_simulated_model
 from cml_robot.geometry.shapes import Shape
+from cml_robot.simulation.bullet_records import BASE_LINK, ContactPoint, JointReading
 from cml_robot.simulation.world import World
 
 if TYPE_CHECKING:
@@ -60,13 +61,13 @@ class Simulator:
         try:
             world.setGravity(0, 0, -9.81)
             world.setTimeStep(self.time_step)
-            world.changeDynamics(world.arm, -1, linearDamping=0, angularDamping=0)
+            world.changeDynamics(world.arm, BASE_LINK, linearDamping=0, angularDamping=0)
             self._joints = [world.joints[name] for name in self._names]
-            motors, self._gearing, self._held_gearing = _motors(robot)
+            self._gearing = _gearing(robot)
             self._held = dict(robot.held_joints)
             self.fingers = _fingers(robot, world)  # name: (lower, upper)
             self.grip({})
-            self._motors = [world.joints[name] for name in motors]
+            self._motors = [world.joints[name] for name in self._gearing.motors]
             self.reset(robot.home)
             self.set_obstacles(obstacles)
         except BaseException:
@@ -85,18 +86,20 @@ class Simulator:
     @property
     def positions(self) -> np.ndarray:
         """(D,) rad or m."""
-        return self._state(0)
+        return np.array([reading.position for reading in self._read(self._joints)])
 
     @property
     def velocities(self) -> np.ndarray:
         """(D,) rad/s or m/s."""
-        return self._state(1)
+        return np.array([reading.velocity for reading in self._read(self._joints)])
 
     @property
     def held_states(self) -> dict[str, tuple[float, float]]:
         """Position and velocity of each joint outside the arm."""
         world = self._world
-        return {name: world.getJointState(world.arm, world.joints[name])[:2] for name in self._held}
+        return {
+            name: JointReading.of(world.getJointState(world.arm, world.joints[name])) for name in self._held
+        }
 
     def grip(self, positions: Mapping[str, float]) -> None:
         """From the next ``command`` on, drive these ``fingers`` there, as far as their travel allows."""
@@ -105,8 +108,9 @@ class Simulator:
                 raise InputError(
                     f"The simulator cannot move {name} to {position}; its fingers are {list(self.fingers)}."
                 )
-            self._held[name] = min(max(position, self.fingers[name][0]), self.fingers[name][1])
-        self._offsets = self._held_gearing @ [*self._held.values(), 1.0]
+            lower, upper = self.fingers[name]
+            self._held[name] = min(max(position, lower), upper)
+        self._offsets = self._gearing.from_held @ [*self._held.values(), 1.0]
 
     def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
         """Replace all obstacles."""
@@ -116,7 +120,8 @@ class Simulator:
     def reset(self, positions: ArrayLike) -> None:
         """Put the arm at rest at ``positions`` (D,), without physics, and hold it there."""
         targets = self._checked(positions, "positions")
-        for joint, value in zip(self._motors, self._gearing @ targets + self._offsets, strict=True):
+        motor_positions = self._gearing.from_arm @ targets + self._offsets
+        for joint, value in zip(self._motors, motor_positions, strict=True):
             self._world.resetJointState(self._world.arm, joint, value, 0.0)
         self.command(targets, np.zeros(len(targets)))
         self._stepped = False
@@ -128,8 +133,8 @@ class Simulator:
         targets = self._checked(positions, "positions") - rates * self.time_step
         self._world.drive(
             self._motors,
-            targetPositions=(self._gearing @ targets + self._offsets).tolist(),
-            targetVelocities=(self._gearing @ rates).tolist(),
+            targetPositions=(self._gearing.from_arm @ targets + self._offsets).tolist(),
+            targetVelocities=(self._gearing.from_arm @ rates).tolist(),
             forces=[self._world.efforts[joint] or _UNSTATED_EFFORT for joint in self._motors],
             positionGains=[_POSITION_GAIN] * len(self._motors),
             velocityGains=[1.0] * len(self._motors),
@@ -141,22 +146,25 @@ class Simulator:
         self._stepped = True
 
     def measure(self) -> Measurement:
+        """The clearance and the contacts as the arm now stands."""
         world = self._world
-        clearance, touching = FAR, set()
-        for body, allowed in world.bodies.items():
-            for point in world.getClosestPoints(world.arm, body, FAR):
-                link, distance = point[3], point[8]
-                if link not in allowed:
-                    clearance = min(clearance, distance)
-                    if distance <= 0:
-                        touching.add((link, body))
+        clearance = FAR
+        touching = set()
+        for body, allowed_links in world.bodies.items():
+            for point in map(ContactPoint.of, world.getClosestPoints(world.arm, body, FAR)):
+                if point.link not in allowed_links:
+                    clearance = min(clearance, point.distance)
+                    if point.distance <= 0:
+                        touching.add((point.link, body))
         if self._stepped:
             # The solver can hold a link that pushes on an obstacle a hair's breadth away from it.
-            for point in world.getContactPoints(world.arm):
-                body, link, force = point[2], point[3], point[9]
-                if force > 0 and body in world.bodies and link not in world.bodies[body]:
-                    touching.add((link, body))
-        return Measurement(min(clearance, 0.0) if touching else clearance, len(touching))
+            for point in map(ContactPoint.of, world.getContactPoints(world.arm)):
+                body = point.other_body
+                if point.normal_force > 0 and body in world.bodies and point.link not in world.bodies[body]:
+                    touching.add((point.link, body))
+        if touching:
+            clearance = min(clearance, 0.0)
+        return Measurement(clearance, contacts=len(touching))
 
     def execute(self, plan: Plan) -> Execution:
         """Place the arm at the plan's start, run the plan and measure at every step.
@@ -183,9 +191,11 @@ class Simulator:
         steps = math.ceil(trajectory.duration / self.time_step) + _SETTLING_STEPS
         times = self.time_step * np.arange(steps + 1)
         along = np.minimum(times, trajectory.duration)
-        wanted, rates = trajectory.sample(along), trajectory.sample(along, 1)
+        wanted = trajectory.sample(along)
+        rates = trajectory.sample(along, derivative=1)
         self.reset(wanted[0])
-        positions, measurements = [self.positions], [self.measure()]
+        positions = [self.positions]
+        measurements = [self.measure()]
         began = time.monotonic()
         for index in range(1, steps + 1):
             self.command(wanted[index], rates[index])
@@ -199,8 +209,8 @@ class Simulator:
         collisions = int(np.sum(touching[1:] & ~touching[:-1]))
         return Execution(float(clearances.min()), collisions, times, np.array(positions), clearances)
 
-    def _state(self, column: int) -> np.ndarray:
-        return np.array([row[column] for row in self._world.getJointStates(self._world.arm, self._joints)])
+    def _read(self, joints: list[int]) -> list[JointReading]:
+        return [JointReading.of(record) for record in self._world.getJointStates(self._world.arm, joints)]
 
     def _checked(self, values: ArrayLike, what: str) -> np.ndarray:
         array = np.asarray(values, dtype=float)
@@ -211,27 +221,38 @@ class Simulator:
 
 def _fingers(robot: Robot, world: World) -> dict[str, tuple[float, float]]:
     """The travel of each held joint that has limits and does not carry the tool."""
-    carriers = [world.links.get(robot.tool_link, -1)]
-    while carriers[-1] >= 0:
+    carriers = [world.links.get(robot.tool_link, BASE_LINK)]
+    while carriers[-1] != BASE_LINK:
         carriers.append(world.parents[carriers[-1]])
     travel = {name: world.travel[name] for name in robot.held_joints if world.joints[name] not in carriers}
     return {name: (lower, upper) for name, (lower, upper) in travel.items() if lower < upper}
 
 
-def _motors(robot: Robot) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Return all M movable joints, with G (M, D) and C (M, H + 1) that put them at G q + C (h, 1).
+class _Gearing(NamedTuple):
+    """All M movable joints stand at from_arm q + from_held (h, 1).
 
-    Besides the arm's there are the H held joints h, and those that mimic another, which PyBullet ignores.
+    Besides the arm's joints q there are the H held joints h, and those that mimic another, which PyBullet ignores.
     """
+
+    motors: list[str]  # (M,)
+    from_arm: np.ndarray  # (M, D)
+    from_held: np.ndarray  # (M, H + 1)
+
+
+def _gearing(robot: Robot) -> _Gearing:
     count = len(robot.joint_names)
     *units, constant = np.eye(count + len(robot.held_joints) + 1)
     rows = dict(zip([*robot.joint_names, *robot.held_joints], units, strict=True))
-    joints = ElementTree.parse(robot.urdf).findall("joint[mimic]")
-    mimics = {j.attrib["name"]: j.findall("mimic")[0].attrib for j in joints if j.get("type") != "fixed"}
+    mimics = {
+        joint.attrib["name"]: joint.findall("mimic")[0].attrib
+        for joint in ElementTree.parse(robot.urdf).findall("joint[mimic]")
+        if joint.get("type") != "fixed"
+    }
     for _ in mimics:  # a mimic joint may follow another
         for name, mimic in mimics.items():
             if mimic["joint"] in rows:
-                multiplier, offset = float(mimic.get("multiplier", 1)), float(mimic.get("offset", 0))
+                multiplier = float(mimic.get("multiplier", 1))
+                offset = float(mimic.get("offset", 0))
                 rows[name] = multiplier * rows[mimic["joint"]] + offset * constant
     table = np.array(list(rows.values()))
-    return list(rows), table[:, :count], table[:, count:]
+    return _Gearing(motors=list(rows), from_arm=table[:, :count], from_held=table[:, count:])

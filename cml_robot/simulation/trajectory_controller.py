@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,14 @@ class Waypoint:
     effort: Sequence[float] = ()
 
 
-class Controller:
+class _Piece(NamedTuple):
+    """The polynomial that was sampled last."""
+
+    first_knot: int
+    coefficients: Array
+
+
+class TrajectoryController:
     """Gives the commanded state at any time. Like the real one, it does not check joint limits."""
 
     def __init__(self, joint_names: Sequence[str], positions: Array) -> None:
@@ -37,7 +45,7 @@ class Controller:
         self.start = now  # s; what the points' times count from
         self._times = np.array([now])
         self._knots = [np.array([positions], dtype=float)]  # each (1 to 3 derivatives, D)
-        self._piece: tuple[int, Array] | None = None
+        self._piece: _Piece | None = None
 
     @property
     def end(self) -> float:
@@ -54,8 +62,15 @@ class Controller:
     ) -> None:
         """Replace the motion with one that starts ``delay`` s from now.
 
-        A first point at time 0 is jumped to. A later one is approached from the ``measured`` positions and
-        velocities (2, D), or else from the command. ``InputError`` means rejection: the old motion goes on.
+        A first point at time 0 is jumped to. A later one is approached from ``measured``, or else from the command.
+
+        Args:
+            joint_names: The order of the points' values.
+            now: On the controller's clock, s.
+            measured: Positions and velocities, (2, D).
+
+        Raises:
+            InputError: If the trajectory is rejected. The old motion goes on.
         """
         self.validate(joint_names, points, delay)
         columns = [list(joint_names).index(name) for name in self._names]
@@ -63,22 +78,26 @@ class Controller:
         knots = [_derivatives(point)[:, columns] for point in points]
         if times[0] > now:
             state = self.sample(now) if measured is None else [*measured, np.zeros(len(columns))]
-            times, knots = [now, *times], [np.array(state), *knots]
+            times.insert(0, now)
+            knots.insert(0, np.array(state))
         self.start = now + delay
-        self._times, self._knots, self._piece = np.array(times), knots, None
+        self._times = np.array(times)
+        self._knots = knots
+        self._piece = None
 
     def sample(self, time: float) -> tuple[Array, Array, Array]:
         """Positions, velocities and accelerations, (D,) each."""
         index = max(0, int(np.searchsorted(self._times, time, side="right")) - 1)
         if index == len(self._knots) - 1:
-            last = self._knots[-1][0]
-            return last, np.zeros_like(last), np.zeros_like(last)
+            final_positions = self._knots[-1][0]
+            return final_positions, np.zeros_like(final_positions), np.zeros_like(final_positions)
         span = self._times[index + 1] - self._times[index]
-        if self._piece is None or self._piece[0] != index:
-            self._piece = index, _coefficients(self._knots[index], self._knots[index + 1], span)
-        coefficients = self._piece[1]
-        state = _monomials((time - self._times[index]) / span, len(coefficients)) @ coefficients
-        return state[0], state[1] / span, state[2] / span**2
+        if self._piece is None or self._piece.first_knot != index:
+            self._piece = _Piece(index, _coefficients(self._knots[index], self._knots[index + 1], span))
+        coefficients = self._piece.coefficients
+        u = (time - self._times[index]) / span
+        positions, first_derivative, second_derivative = _monomials(u, len(coefficients)) @ coefficients
+        return positions, first_derivative / span, second_derivative / span**2
 
     def validate(self, joint_names: Sequence[str], points: Sequence[Waypoint], delay: float) -> None:
         """Raise ``InputError`` for what the controller rejects."""
@@ -108,8 +127,10 @@ class Controller:
 
 def _monomials(u: float, count: int) -> Array:
     """(3, count): 1, u, u², ... and their first two derivatives."""
-    n = np.arange(count)
-    return np.array([np.ones(count), n, n * (n - 1)]) * u ** np.maximum(n - np.arange(3)[:, None], 0)
+    degrees = np.arange(count)
+    factors = np.array([np.ones(count), degrees, degrees * (degrees - 1)])
+    exponents = np.maximum(degrees - np.arange(3)[:, None], 0)
+    return factors * u**exponents
 
 
 def _coefficients(first: Array, last: Array, span: float) -> Array:
@@ -117,10 +138,15 @@ def _coefficients(first: Array, last: Array, span: float) -> Array:
     order = min(len(first), len(last))
     scale = span ** np.arange(order)[:, None]
     conditions = np.vstack([_monomials(u, 2 * order)[:order] for u in (0.0, 1.0)])
-    return np.linalg.solve(conditions, np.vstack([first[:order] * scale, last[:order] * scale]))
+    end_values = np.vstack([first[:order] * scale, last[:order] * scale])
+    return np.linalg.solve(conditions, end_values)
 
 
 def _derivatives(point: Waypoint) -> Array:
     """(1 to 3, D). Accelerations count only beside velocities."""
-    given = 1 if not len(point.velocities) else 3 if len(point.accelerations) else 2
-    return np.array([point.positions, point.velocities, point.accelerations][:given], dtype=float)
+    rows = [point.positions]
+    if len(point.velocities):
+        rows.append(point.velocities)
+        if len(point.accelerations):
+            rows.append(point.accelerations)
+    return np.array(rows, dtype=float)

@@ -12,6 +12,7 @@ import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.simulation.bullet_records import BASE_LINK, JointInfo
 from cml_robot.simulation.bullet_urdf import bullet_urdf
 from cml_robot.simulation.quiet import quiet
 
@@ -44,19 +45,23 @@ class World:
         except pybullet.error as error:
             self.close()
             raise InputError(f"PyBullet cannot load {robot.urdf}: {error}") from error
-        infos = [self.getJointInfo(self.arm, index) for index in range(self.getNumJoints(self.arm))]
-        self.joints = {info[1].decode(): info[0] for info in infos}
-        self.efforts = {info[0]: info[10] for info in infos}
-        self.travel = {info[1].decode(): (info[8], info[9]) for info in infos}  # lower > upper: unlimited
-        self.parents = {info[0]: info[16] for info in infos}
-        self.links = {self.getBodyInfo(self.arm)[0].decode(): -1}
-        self.links.update({info[12].decode(): info[0] for info in infos})
+        indices = range(self.getNumJoints(self.arm))
+        infos = [JointInfo.of(self.getJointInfo(self.arm, index)) for index in indices]
+        self.joints = {info.name: info.link for info in infos}
+        self.efforts = {info.link: info.effort for info in infos}
+        self.travel = {info.name: (info.lower, info.upper) for info in infos}  # lower > upper: unlimited
+        self.parents = {info.link: info.parent_link for info in infos}
+        base_name, _ = self.getBodyInfo(self.arm)
+        self.links = {base_name.decode(): BASE_LINK}
+        self.links.update({info.link_name: info.link for info in infos})
         # Each obstacle body, with the links that may touch it.
         self.bodies: dict[int, frozenset[int]] = {}
         self._shapes: dict[tuple, int] = {}
         if gui:
             self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
-            self.resetDebugVisualizerCamera(1.3, 55, -25, (0.3, 0.0, 0.35))
+            self.resetDebugVisualizerCamera(
+                cameraDistance=1.3, cameraYaw=55, cameraPitch=-25, cameraTargetPosition=(0.3, 0.0, 0.35)
+            )
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(pybullet, name)
@@ -66,7 +71,8 @@ class World:
         return partial(function, physicsClientId=self._client)
 
     def close(self) -> None:
-        client, self._client = self._client, -1
+        client = self._client
+        self._client = -1
         if client >= 0 and pybullet.isConnected(client):
             with quiet():
                 pybullet.disconnect(client)
@@ -80,7 +86,8 @@ class World:
         allowed = [self._touching_links(obstacle) for obstacle in obstacles]
         with quiet():
             while self.bodies:
-                self.removeBody(self.bodies.popitem()[0])
+                body, _ = self.bodies.popitem()
+                self.removeBody(body)
             for obstacle, links in zip(obstacles, allowed, strict=True):
                 for shape in self._collision_shapes(obstacle):
                     body = self.createMultiBody(
@@ -91,7 +98,8 @@ class World:
                     self.changeVisualShape(body, -1, rgbaColor=_OBSTACLE_COLOUR)
                     # Set for every link, because PyBullet reuses body numbers and keeps their old filters.
                     for link in self.links.values():
-                        self.setCollisionFilterPair(self.arm, body, link, -1, int(link not in links))
+                        collides = link not in links
+                        self.setCollisionFilterPair(self.arm, body, link, BASE_LINK, int(collides))
                     self.bodies[body] = links
 
     def _touching_links(self, obstacle: Shape) -> frozenset[int]:

@@ -15,8 +15,8 @@ from cml_robot.errors import PlanningError
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Sphere
 from cml_robot.report.answers import answers, lower_bound
 from cml_robot.report.html import write_report
+from cml_robot.report.outcome import Outcome
 from cml_robot.report.plots import Plot
-from cml_robot.report.run import Run
 from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Execution
 
@@ -25,7 +25,7 @@ MARKUP = "</script><img src=x>&{{ 7 * 7 }}"
 
 @pytest.fixture
 def certified(example_task, example_plan):
-    return Run(example_task.robot, example_task.scene, example_plan, example_task.reference)
+    return Outcome(example_task.robot, example_task.scene, example_plan, example_task.reference)
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def refused(example_task):
         Mesh((0.3, -0.4, 0), 0.2 * np.eye(3), [[0, 1, 2]]),
     ]
     refusal = PlanningError(MARKUP, link="panda_hand", obstacle=MARKUP, time=1.5)
-    return Run(
+    return Outcome(
         example_task.robot,
         Scene(shapes, regions=shapes[:3]),
         None,
@@ -103,7 +103,7 @@ def test_doubt_is_drawn_as_stated(tmp_path, panda):
         Sphere((0.5, 0, 0.3), 0.05, position_std=(0.02, 0, 0)),
         Sphere(seen[0], 0.05, observed_poses=seen),
     ]
-    view = view_of(page(tmp_path, Run(panda, Scene(shapes), refusal="too few poses")))
+    view = view_of(page(tmp_path, Outcome(panda, Scene(shapes), refusal="too few poses")))
     exact, gaussian, observed = (np.array(body["doubt"]) for body in view["obstacles"])
     assert not exact.size and np.allclose(observed[:, :3], seen)
     assert 0.01 < gaussian[:, 0].std() < 0.03 and np.allclose(gaussian[:, 1:], (0, 0.3, 0, 0, 0, 1))
@@ -111,7 +111,7 @@ def test_doubt_is_drawn_as_stated(tmp_path, panda):
 
 def test_little_to_report(tmp_path, panda):
     assert "no runs" in page(tmp_path)
-    assert "out of reach" in page(tmp_path, Run(panda, Scene(), refusal="out of reach"))
+    assert "out of reach" in page(tmp_path, Outcome(panda, Scene(), refusal="out of reach"))
 
 
 def test_a_measured_contact_overrules_the_certificate(certified):

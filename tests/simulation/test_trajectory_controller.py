@@ -3,14 +3,14 @@ import pytest
 
 from cml_robot.errors import InputError
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.simulation.trajectory_controller import Controller, Waypoint
+from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 
 REST = [0.0, 0.0]
 
 
 @pytest.fixture
 def controller():
-    return Controller(["a", "b"], np.zeros(2))
+    return TrajectoryController(["a", "b"], np.zeros(2))
 
 
 @pytest.mark.parametrize(("derivatives", "share"), [(0, 0.25), (1, 0.15625), (2, 0.103515625)])
@@ -62,4 +62,4 @@ def test_a_rejected_trajectory_does_not_stop_the_arm(controller, names, points, 
 
 def test_values_that_would_overflow_are_rejected():
     with pytest.raises(InputError, match="positions beyond"):
-        Controller(["a"], np.zeros(1)).follow(["a"], [Waypoint(1e-9, [1e308])], 0.0)
+        TrajectoryController(["a"], np.zeros(1)).follow(["a"], [Waypoint(1e-9, [1e308])], 0.0)

@@ -17,7 +17,7 @@ from cml_robot.errors import InputError
 from cml_robot.ros.conversions.messages import seconds
 from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.simulation import goal_tolerances
-from cml_robot.simulation.trajectory_controller import Controller, Waypoint
+from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 from cml_robot.util.arrays import Array
 
 RECEIVED = "cml/simulator/received"  # each trajectory that arrives: no subscriber can overhear a goal
@@ -122,9 +122,9 @@ class SimulatedController:
     ) -> None:
         """``measure`` gives positions and velocities (2, D); ``catch_up`` steps the physics up to now."""
         self._node, self._names, self._measure, self._catch_up = node, joint_names, measure, catch_up
-        self._controller = Controller(joint_names, measure()[0])
+        self._controller = TrajectoryController(joint_names, measure()[0])
         self._time = self._real_time = self._real_start = 0.0  # s
-        self._tolerances = goal_tolerances.Tolerances(joint_names, {}, {}, 0.0)
+        self._tolerances = goal_tolerances.GoalTolerances(joint_names, {}, {}, 0.0)
         self._first_sample = False
         self._messages = control_msgs("msg")
         self._goal: OneGoal | None = None
@@ -204,7 +204,7 @@ class SimulatedController:
             {entry.name: (entry.position, entry.velocity) for entry in entries}
             for entries in (request.path_tolerance, request.goal_tolerance)
         )
-        self._tolerances = goal_tolerances.Tolerances(
+        self._tolerances = goal_tolerances.GoalTolerances(
             self._names, path, goal, seconds(request.goal_time_tolerance)
         )
 

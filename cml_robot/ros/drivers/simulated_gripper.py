@@ -12,7 +12,7 @@ from cml_robot.errors import InputError
 from cml_robot.ros.drivers.simulated_controller import OneGoal, control_msgs, waypoints
 from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.simulation.simulator import Simulator
-from cml_robot.simulation.trajectory_controller import Controller, Waypoint
+from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 from cml_robot.util.arrays import Array
 
 _STROKE = 0.4  # s that a goal takes over the whole travel
@@ -27,7 +27,7 @@ class SimulatedGripper:
         self._node, self._simulator = node, simulator
         self._names = list(simulator.fingers)
         self._travel = np.array([upper - lower for lower, upper in simulator.fingers.values()])
-        self._controller = Controller(self._names, self._positions())
+        self._controller = TrajectoryController(self._names, self._positions())
         self._time = self._target = 0.0
         self._goal: OneGoal | None = None
         node.create_subscription(JointTrajectory, f"{name}/joint_trajectory", self._receive, 10)

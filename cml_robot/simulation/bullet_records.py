@@ -1,0 +1,55 @@
+"""Names for the fields of the plain tuples that PyBullet returns."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+BASE_LINK = -1  # any other link has the index of the joint that leads to it
+
+
+class JointInfo(NamedTuple):
+    """From ``getJointInfo``. A joint without limits has ``lower`` > ``upper``."""
+
+    link: int
+    name: str
+    lower: float  # rad or m
+    upper: float
+    effort: float  # N m or N
+    link_name: str
+    parent_link: int
+
+    @classmethod
+    def of(cls, record: tuple[Any, ...]) -> JointInfo:
+        return cls(
+            link=record[0],
+            name=record[1].decode(),
+            lower=record[8],
+            upper=record[9],
+            effort=record[10],
+            link_name=record[12].decode(),
+            parent_link=record[16],
+        )
+
+
+class JointReading(NamedTuple):
+    """From ``getJointState``, in rad or m and seconds."""
+
+    position: float
+    velocity: float
+
+    @classmethod
+    def of(cls, record: tuple[Any, ...]) -> JointReading:
+        return cls(position=record[0], velocity=record[1])
+
+
+class ContactPoint(NamedTuple):
+    """From ``getClosestPoints`` or ``getContactPoints``: between a link of the first body and ``other_body``."""
+
+    other_body: int
+    link: int
+    distance: float  # m, negative in penetration
+    normal_force: float  # N
+
+    @classmethod
+    def of(cls, record: tuple[Any, ...]) -> ContactPoint:
+        return cls(other_body=record[2], link=record[3], distance=record[8], normal_force=record[9])
