@@ -24,7 +24,7 @@ from cml_robot.scene.frames import Frames
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-GUIDES = [page for page in PAGES if not page.name.startswith(("method", "benchmark-"))]
+GUIDES = [page for page in PAGES if not page.name.startswith(("architecture", "method", "benchmark-"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NEED_ROS = ("demo", "up", "doctor", "record")  # only parsed here; tests/ros runs them
 
@@ -123,12 +123,26 @@ def words(line):
     return [name for word in typed for name in (sorted(glob.glob(word)) if "*" in word else [word])]
 
 
+def check_joint_ceiling(ceiling, plan, robot, reference):
+    """It binds, it refuses the motion that is planned without it, and its Jacobian is right."""
+    highest = plan.trajectory.positions[:, ceiling.joint].max()
+    assert ceiling.highest - 0.01 < highest <= ceiling.highest
+    with pytest.raises(cml.PlanningError, match="rises above"):
+        ceiling.verify(cml.plan(cml.Task(robot, reference)).trajectory)
+    x, step = np.random.default_rng(0).normal(size=(2, 12 * len(robot.joint_names)))
+    np.testing.assert_allclose(
+        ceiling(x + step).values - ceiling(x).values, ceiling(x).jacobian @ step, atol=1e-12
+    )
+
+
 @examples("python")
 def test_python_examples_run(example, folder):
     names = {}
     exec(compile(example, "the example", "exec"), names)
     if "violation" in names:  # the games, on a problem of one's own
         assert abs(names["violation"]) < 0.03
+    elif "ceiling" in names:  # a constraint of one's own
+        check_joint_ceiling(names["ceiling"], names["plan"], names["robot"], names["reference"])
     else:
         assert any(isinstance(value, (cml.Plan, cml.Robot)) for value in names.values())
 
@@ -193,6 +207,14 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
+
+
+@each([CHECKOUT / "docs/architecture.md", CHECKOUT / "docs/method.md"])
+def test_modules_that_are_named_exist(page):
+    modules = [path.as_posix() for path in (CHECKOUT / "cml_robot").rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", prose(page))
+    assert named
+    assert not [name for name in named if not any(module.endswith(f"/{name}") for module in modules)]
 
 
 def test_the_readme_links_every_page():

@@ -50,13 +50,19 @@ def inspect(
     else:
         _summarise(takes)
     reference = _reference(takes)
-    out, number = out or Path("takes.png"), 1 if out is None else 0
-    while number and out.exists():
-        number += 1
-        out = Path(f"takes-{number}.png")
+    out = out or _free_picture_name()
     with working("Drawing"):
         _draw(takes, reference, out)
     click.echo(f"Drew {out}", err=as_json)
+
+
+def _free_picture_name() -> Path:
+    path = Path("takes.png")
+    number = 1
+    while path.exists():
+        number += 1
+        path = Path(f"takes-{number}.png")
+    return path
 
 
 def _entry(take: Demonstration) -> dict[str, Any]:
@@ -118,7 +124,8 @@ def _draw(takes: Sequence[Demonstration], reference: Reference | None, out: Path
                 label = f"{index + 1}: {Path(take.label).name}".replace("$", r"\$") if index < 20 else None
                 row[0].plot(take.times[::step] - take.times[0], values, f"C{index % 10}", lw=1, label=label)
         if reference is not None:
-            phases, mean = reference.phases, reference.positions[:, joint]
+            phases = reference.phases
+            mean = reference.positions[:, joint]
             spread = 2 * reference.covariance[:, joint, joint] ** 0.5
             row[1].fill_between(phases, mean - spread, mean + spread, color="0.85")
             row[1].plot(phases, reference.takes[:, :, joint].T, color="0.5", lw=0.6)

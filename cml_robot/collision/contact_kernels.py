@@ -8,6 +8,7 @@ import numpy as np
 
 from cml_robot.geometry.box_tree import BoxTree
 from cml_robot.geometry.distance_kernels import (
+    SIMPLEX_SHAPE,
     Placed,
     Vector,
     add,
@@ -20,7 +21,7 @@ from cml_robot.geometry.distance_kernels import (
     scale,
     separation,
 )
-from cml_robot.geometry.solid_kernels import SIMPLEX_SHAPE, distance_between, distance_of_pair, placed
+from cml_robot.geometry.solid_kernels import distance_between, distance_of_pair, placed
 from cml_robot.geometry.solids import PackedSolids
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 from cml_robot.util.arrays import Array

@@ -18,6 +18,12 @@ Placed = tuple[Array, float, float, Array]  # vertices (V, 3), disc, radius, pos
 ACCURACY = 1e-7  # m
 _MAX_STEPS = 64
 
+# A row of a simplex is a point of A - B, then its point of A, then its barycentric weight.
+SIMPLEX_SHAPE = (4, 7)
+_POINT_OF_A = 3
+_WEIGHT = 6
+_ENCLOSES_ORIGIN = 4  # only then does a simplex keep all four rows
+
 
 @compiled
 def dot(a: Vector, b: Vector) -> float:
@@ -68,17 +74,27 @@ def place(pose: Array, point: Vector) -> Vector:
 
 
 @borrowing
+def ball_radius(solid: Placed) -> float:
+    """The radius of the ball that rounds a solid, m."""
+    _, _, radius, _ = solid
+    return radius
+
+
+@borrowing
 def support(solid: Placed, direction: Vector) -> Vector:
     """The point farthest along ``direction``, leaving out the solid's ball."""
     vertices, disc, _, pose = solid
+    # The direction in the solid's own frame.
     x = pose[0, 0] * direction[0] + pose[1, 0] * direction[1] + pose[2, 0] * direction[2]
     y = pose[0, 1] * direction[0] + pose[1, 1] * direction[1] + pose[2, 1] * direction[2]
     z = pose[0, 2] * direction[0] + pose[1, 2] * direction[1] + pose[2, 2] * direction[2]
-    best, farthest = 0, -np.inf
+    best = 0
+    farthest = -np.inf
     for i in range(len(vertices)):
         height = vertices[i, 0] * x + vertices[i, 1] * y + vertices[i, 2] * z
         if height > farthest:
-            best, farthest = i, height
+            best = i
+            farthest = height
     point = row(vertices, best)
     if disc > 0 and x * x + y * y > 0:
         point = add(point, disc / np.sqrt(x * x + y * y), (x, y, 0.0))
@@ -89,14 +105,16 @@ def support(solid: Placed, direction: Vector) -> Vector:
 def gap(a: Placed, b: Placed, normal: Vector) -> tuple[float, Vector]:
     """How far A is beyond B along a unit normal, and A's hindmost point."""
     point = support(a, scale(-1.0, normal))
-    return dot(normal, add(point, -1.0, support(b, normal))) - a[2] - b[2], point
+    between = add(point, -1.0, support(b, normal))
+    return dot(normal, between) - ball_radius(a) - ball_radius(b), point
 
 
 @compiled
 def _nearest_on_edge(a: Vector, b: Vector) -> float:
+    """The share of the way from a to b at which the origin is nearest."""
     edge = add(b, -1.0, a)
-    length = dot(edge, edge)
-    return min(max(-dot(a, edge) / length, 0.0), 1.0) if length > 0 else 0.0
+    squared_length = dot(edge, edge)
+    return min(max(-dot(a, edge) / squared_length, 0.0), 1.0) if squared_length > 0 else 0.0
 
 
 @compiled
@@ -104,8 +122,9 @@ def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, Vector
     """Squared distance from the origin, and barycentric weights of the nearest point."""
     normal = cross(add(b, -1.0, a), add(c, -1.0, a))
     weights = (dot(normal, cross(b, c)), dot(normal, cross(c, a)), dot(normal, cross(a, b)))
-    best, nearest = np.inf, (1.0, 0.0, 0.0)
-    for candidate in range(4):
+    best = np.inf
+    nearest = (1.0, 0.0, 0.0)
+    for candidate in range(4):  # the face, then each edge
         if candidate == 0:
             if min(weights[0], weights[1], weights[2]) <= 0:
                 continue
@@ -121,47 +140,49 @@ def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, Vector
             weights = (0.0, 1 - t, t)
         point = add(add(scale(weights[0], a), weights[1], b), weights[2], c)
         if dot(point, point) < best:
-            best, nearest = dot(point, point), weights
+            best = dot(point, point)
+            nearest = weights
     return best, nearest
 
 
 @borrowing
 def _reduce(simplex: Array, count: int) -> int:
-    """Keep only the rows that span the point nearest the origin, and set their weights. 4 means inside.
-
-    A row of ``simplex`` (4, 7) is a point of A - B, its point of A, and a weight.
-    """
-    a, b, c, d = (
-        row(simplex, 0),
-        row(simplex, min(count - 1, 1)),
-        row(simplex, 2 * (count > 2)),
-        row(simplex, 3),
-    )
+    """Keep only the rows that span the point nearest the origin, set their weights, and return their count."""
+    # With fewer than three rows, one is repeated to make a triangle.
+    a = row(simplex, 0)
+    b = row(simplex, min(count - 1, 1))
+    c = row(simplex, 2 if count > 2 else 0)
+    d = row(simplex, 3)
     weights = (1.0, 0.0, 0.0, 0.0)
     if count < 4:
-        w = _nearest_on_triangle(a, b, c)[1]
+        _, w = _nearest_on_triangle(a, b, c)
         if count == 2:
             weights = (w[0] + w[2], w[1], 0.0, 0.0)
         elif count == 3:
             weights = (w[0], w[1], w[2], 0.0)
     else:
-        v = (dot(b, cross(c, d)), -dot(a, cross(c, d)), dot(a, cross(b, d)), -dot(a, cross(b, c)))
-        if min(v[0], v[1], v[2], v[3]) > 0 or max(v[0], v[1], v[2], v[3]) < 0:
-            return 4
+        # The signed volume between the origin and the face opposite each corner.
+        volume_a = dot(b, cross(c, d))
+        volume_b = -dot(a, cross(c, d))
+        volume_c = dot(a, cross(b, d))
+        volume_d = -dot(a, cross(b, c))
+        if min(volume_a, volume_b, volume_c, volume_d) > 0 or max(volume_a, volume_b, volume_c, volume_d) < 0:
+            return _ENCLOSES_ORIGIN
         best, w = _nearest_on_triangle(a, b, d)
         weights = (w[0], w[1], 0.0, w[2])
         square, w = _nearest_on_triangle(a, c, d)
         if square < best:
-            best, weights = square, (w[0], 0.0, w[1], w[2])
+            best = square
+            weights = (w[0], 0.0, w[1], w[2])
         square, w = _nearest_on_triangle(b, c, d)
         if square < best:
             weights = (0.0, w[0], w[1], w[2])
     kept = 0
     for i in range(count):
         if weights[i] > 0:
-            for k in range(6):
+            for k in range(_WEIGHT):
                 simplex[kept, k] = simplex[i, k]
-            simplex[kept, 6] = weights[i]
+            simplex[kept, _WEIGHT] = weights[i]
             kept += 1
     return kept
 
@@ -175,34 +196,42 @@ def separation(
     Args:
         guess: Roughly the direction from B to A.
         enough: Stop as soon as the distance is known to exceed this.
-        simplex: Scratch space, (4, 7).
+        simplex: Scratch space, of ``SIMPLEX_SHAPE``.
 
     Returns:
         The gap, its unit normal, and the nearest point of A before the shift.
     """
     v = guess if dot(guess, guess) > 1e-20 else (0.0, 0.0, 1.0)
-    rounding = a[2] + b[2]
-    best, best_normal, witness = -np.inf, v, v
-    count, upper = 0, np.inf
+    rounding = ball_radius(a) + ball_radius(b)
+    best = -np.inf  # the widest gap so far, which bounds the distance from below
+    upper = np.inf
+    best_normal = v
+    witness = v
+    count = 0
     for _ in range(_MAX_STEPS):
         normal = scale(1 / np.sqrt(dot(v, v)), v)
         point = support(a, scale(-1.0, normal))
         w = add(add(point, 1.0, shift), -1.0, support(b, normal))
         if dot(normal, w) > best:
-            best, best_normal = dot(normal, w), normal
+            best = dot(normal, w)
+            best_normal = normal
         if count == 0:
             witness = point
         if best - rounding > enough or upper - best < ACCURACY:
             break
         for k in range(3):
-            simplex[count, k], simplex[count, 3 + k] = w[k], point[k]
+            simplex[count, k] = w[k]
+            simplex[count, _POINT_OF_A + k] = point[k]
         count = _reduce(simplex, count + 1)
-        if count == 4:
+        if count == _ENCLOSES_ORIGIN:
             break
-        v, witness = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+        v = (0.0, 0.0, 0.0)
+        witness = (0.0, 0.0, 0.0)
         for i in range(count):
-            v = add(v, simplex[i, 6], row(simplex, i))
-            witness = add(witness, simplex[i, 6], (simplex[i, 3], simplex[i, 4], simplex[i, 5]))
+            weight = simplex[i, _WEIGHT]
+            point_of_a = (simplex[i, _POINT_OF_A], simplex[i, _POINT_OF_A + 1], simplex[i, _POINT_OF_A + 2])
+            v = add(v, weight, row(simplex, i))
+            witness = add(witness, weight, point_of_a)
         length = np.sqrt(dot(v, v))
         if length < 1e-10 or length >= upper:
             break
@@ -214,14 +243,17 @@ def separation(
 def penetration(a: Placed, b: Placed, normal: Vector, simplex: Array) -> tuple[float, Vector, Vector]:
     """Like ``separation`` for overlapping solids: a locally shortest way out, starting from a unit normal."""
     depth, witness = gap(a, b, normal)
-    for axis in range(6):
-        candidate = scale(1.0 - 2 * (axis % 2), column(b[3], axis // 2))
+    _, _, _, pose_of_b = b
+    for axis in range(6):  # both ways along each axis of B
+        candidate = scale(1.0 - 2 * (axis % 2), column(pose_of_b, axis // 2))
         value, point = gap(a, b, candidate)
         if value > depth:
-            depth, normal, witness = value, candidate, point
+            depth = value
+            normal = candidate
+            witness = point
     for _ in range(3):
         # Just outside, the distance's normal points along a shorter way out.
-        shift = scale(0.002 - depth - a[2] - b[2], normal)
+        shift = scale(0.002 - depth - ball_radius(a) - ball_radius(b), normal)
         outside, normal, witness = separation(a, b, normal, shift, np.inf, simplex)
         depth = outside - dot(normal, shift)
     return depth, normal, witness
@@ -230,11 +262,14 @@ def penetration(a: Placed, b: Placed, normal: Vector, simplex: Array) -> tuple[f
 @compiled
 def distances_to_points(vertices: Array, points: Array) -> Array:
     """Distance (N,) from the hull of vertices (V, 3) to points (N, 3); unlike a gap, never understated."""
-    distances, simplex, pose = np.zeros(len(points)), np.zeros((4, 7)), np.eye(4)
+    distances = np.zeros(len(points))
+    simplex = np.zeros(SIMPLEX_SHAPE)
+    pose = np.eye(4)
     for i in range(len(points)):
         point = row(points, i)
         guess = add(row(vertices, 0), -1.0, point)
-        hull, single = (vertices, 0.0, 0.0, pose), (points[i : i + 1], 0.0, 0.0, pose)
+        hull = (vertices, 0.0, 0.0, pose)
+        single = (points[i : i + 1], 0.0, 0.0, pose)
         apart, _, nearest = separation(hull, single, guess, (0.0, 0.0, 0.0), np.inf, simplex)
         if apart > 0:
             offset = add(nearest, -1.0, point)

@@ -55,7 +55,7 @@ class Interior:
 def _welded(vertices: Array, faces: Array) -> tuple[Array, Array]:
     """The mesh with each vertex and each face once, and without faces that are only an edge."""
     vertices, merged = unique_rows(np.round(vertices, _WELD_DECIMALS))
-    faces = unique_rows(np.sort(merged[faces], axis=1))[0]
+    faces, _ = unique_rows(np.sort(merged[faces], axis=1))
     return vertices, faces[(np.diff(faces, axis=1) != 0).all(axis=1)]
 
 
@@ -76,12 +76,13 @@ def _shells(faces: Array) -> tuple[Array, Array]:
     rows = np.r_[owner[one], owner[one] + count]
     columns = np.r_[owner[other] + opposed, owner[other] + count - opposed]
     graph = coo_matrix((np.ones(len(rows)), (rows, columns)), shape=(2 * count, 2 * count))
-    front, back = connected_components(graph, directed=False)[1].astype(np.int64).reshape(2, count)
+    _, component = connected_components(graph, directed=False)
+    front, back = component.astype(np.int64).reshape(2, count)
     patch = np.minimum(front, back)
     is_flipped = back < front
     # A patch is watertight if it runs along each of its edges as often one way as the other.
     sense = np.where((starts < ends) ^ is_flipped[owner], 1.0, -1.0)
-    pair = np.unique(patch[owner] * len(uses) + edge, return_inverse=True)[1]
+    _, pair = np.unique(patch[owner] * len(uses) + edge, return_inverse=True)
     is_border = np.bincount(pair, weights=sense)[pair] != 0
     is_open = np.isin(patch, patch[owner[is_border]]) | (front == back)
     return np.where(is_flipped[:, None], faces[:, ::-1], faces), np.where(is_open, -1, patch)
@@ -132,9 +133,8 @@ def _look_around(caster: RayCaster, points: Array) -> tuple[Array, Array]:
     for first in range(_VIEW_ROUNDS):
         directions = _even_directions(_VIEW_RAYS)[first::_VIEW_ROUNDS]
         origins = np.repeat(points[shut], len(directions), axis=0)
-        lengths = caster.free_lengths(origins, np.tile(directions, (shut.sum(), 1))).reshape(
-            -1, len(directions)
-        )
+        rays = np.tile(directions, (shut.sum(), 1))
+        lengths = caster.free_lengths(origins, rays).reshape(-1, len(directions))
         escaped[shut] += np.isinf(lengths).sum(axis=1)
         # The space is taken to end at its opening, which is about as far as the farthest face.
         farthest = np.where(np.isinf(lengths), 0, lengths).max(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The three ways to say that a shape's pose is in doubt, each checked and made a tuple.
+"""The three ways to say that a shape's pose is uncertain, each checked and made a tuple.
 
 An offset (6,) from a pose is a shift in m, then a rotation vector in rad about the shape's own position. Both are
 along the base frame's axes, as in the covariance of ``geometry_msgs/PoseWithCovariance``.
@@ -55,18 +55,20 @@ def checked_observations(value: Any, orientation: Sequence[float]) -> Rows:
         where = f"observed_poses[{index}]"
         if isinstance(pose, Mapping):
             given = Fields(pose, where, ("position", "orientation"))
-            position, quaternion = given["position"], given.get("orientation", orientation)
+            position = given["position"]
+            quaternion = given.get("orientation", orientation)
         else:
             numbers = finite_array(pose, (None,), where)
             if len(numbers) not in (3, 7):
                 raise InputError(
                     f"{where} must be [x, y, z], or that and a quaternion, not {len(numbers)} numbers"
                 )
-            position, quaternion = numbers[:3], numbers[3:] if len(numbers) == 7 else orientation
+            position = numbers[:3]
+            quaternion = numbers[3:] if len(numbers) == 7 else orientation
         with located(where):
-            rows.append(
-                (*finite_array(position, (3,), "position").tolist(), *unit_quaternion(quaternion).tolist())
-            )
+            checked_position = finite_array(position, (3,), "position")
+            checked_quaternion = unit_quaternion(quaternion)
+        rows.append((*checked_position.tolist(), *checked_quaternion.tolist()))
     return tuple(rows)
 
 

@@ -29,8 +29,8 @@ class Shape:
         orientation: Quaternion, (4,).
         name: Used in refusals and reports.
         touchable_by: Links that may touch this shape: the base on its table, fingers on what they grasp.
-        position_std: An obstacle's Gaussian doubt in m: one number, or one for each axis of the base frame.
-        pose_covariance: Or that of position and rotation, (6, 6), as in ``geometry_msgs/PoseWithCovariance``.
+        position_std: An obstacle's Gaussian standard deviation in m: one number, or one for each base axis.
+        pose_covariance: Or the covariance of position and rotation, (6, 6), as in ``geometry_msgs/PoseWithCovariance``.
         observed_poses: Or independent observations, each [x, y, z] with or without a quaternion after it.
     """
 
@@ -52,7 +52,7 @@ class Shape:
             raise InputError(f"touchable_by must be a list of link names, not {links!r:.60}")
         self._set("touchable_by", tuple(map(str, links)))
         self._check_size()
-        self._check_doubt()
+        self._check_uncertainty()
         if np.abs(self.position).max() > MAX_EXTENT or self._reach() > MAX_EXTENT:
             raise InputError(
                 f"the shape is larger or farther away than {MAX_EXTENT:g} m; lengths are in metres"
@@ -61,9 +61,8 @@ class Shape:
 
     def at(self, pose: Array) -> Shape:
         """The same shape at another pose (4, 4)."""
-        return replace(
-            self, position=pose[:3, 3].tolist(), orientation=Rotation.from_matrix(pose[:3, :3]).as_quat()
-        )
+        orientation = Rotation.from_matrix(pose[:3, :3]).as_quat()
+        return replace(self, position=pose[:3, 3].tolist(), orientation=orientation)
 
     def _set(self, key: str, value: Any) -> None:
         object.__setattr__(self, key, value)
@@ -71,21 +70,21 @@ class Shape:
     def _reach(self) -> float:
         return max(solid.reach for solid in self.solids)
 
-    def _check_doubt(self) -> None:
-        if len(given := [key for key in pose_uncertainty.KEYS if getattr(self, key) is not None]) > 1:
+    def _check_uncertainty(self) -> None:
+        given = [key for key in pose_uncertainty.KEYS if getattr(self, key) is not None]
+        if len(given) > 1:
             raise InputError(f"give only one of {' and '.join(given)}")
         if self.position_std is not None:
             self._set("position_std", pose_uncertainty.checked_std(self.position_std))
         if self.pose_covariance is not None:
             self._set("pose_covariance", pose_uncertainty.checked_covariance(self.pose_covariance))
         if self.observed_poses is not None:
-            self._set(
-                "observed_poses", pose_uncertainty.checked_observations(self.observed_poses, self.orientation)
-            )
+            observed = pose_uncertainty.checked_observations(self.observed_poses, self.orientation)
+            self._set("observed_poses", observed)
 
     @cached_property
     def is_uncertain(self) -> bool:
-        """Whether its pose is in doubt."""
+        """Whether its pose is uncertain."""
         spread = self.position_std or self.pose_covariance
         return self.observed_poses is not None or bool(spread and np.any(spread))
 
@@ -126,9 +125,8 @@ class Box(Shape):
     size: Sequence[float]
 
     def _check_size(self) -> None:
-        self._set(
-            "size", tuple(positive(edge, "size") for edge in finite_array(self.size, (3,), "size").tolist())
-        )
+        edges = finite_array(self.size, (3,), "size").tolist()
+        self._set("size", tuple(positive(edge, "size") for edge in edges))
 
     def _decompose(self) -> list[Solid]:
         return [box_solid(self.size)]

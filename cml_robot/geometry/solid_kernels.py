@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.geometry.distance_kernels import Placed, Vector, add, dot, penetration, place, row, separation
+from cml_robot.geometry.distance_kernels import (
+    SIMPLEX_SHAPE,
+    Placed,
+    Vector,
+    add,
+    ball_radius,
+    dot,
+    penetration,
+    place,
+    row,
+    separation,
+)
 from cml_robot.geometry.solids import PackedSolids
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import borrowing, compiled, inlined
-
-SIMPLEX_SHAPE = (4, 7)  # of the scratch array that a distance query needs
 
 
 @inlined
@@ -25,7 +34,7 @@ def distance_between(
 ) -> tuple[float, Vector, Vector]:
     """As ``separation``; with ``deep``, an overlap gives its depth and the way out."""
     distance, normal, point = separation(a, b, guess, (0.0, 0.0, 0.0), within, simplex)
-    if deep and distance + a[2] + b[2] <= 1e-7:
+    if deep and distance + ball_radius(a) + ball_radius(b) <= 1e-7:
         return penetration(a, b, normal, simplex)
     return distance, normal, point
 

@@ -84,12 +84,15 @@ def unique_rows(rows: Array) -> tuple[Array, Array]:
 
 def mesh_parts(vertices: Array, faces: Array) -> list[Array]:
     """Triangles (F_i, 3, 3) of each connected part of a mesh. Vertices that coincide count as one."""
-    merged = unique_rows(vertices)[1][faces]
+    _, distinct_index = unique_rows(vertices)
+    merged = distinct_index[faces]
     edges = (merged[:, [0, 0]].ravel(), merged[:, [1, 2]].ravel())
     graph = coo_matrix((np.ones(len(edges[0])), edges), shape=(len(vertices),) * 2)
-    labels = connected_components(graph, directed=False)[1][merged[:, 0]]
+    _, part_of_vertex = connected_components(graph, directed=False)
+    labels = part_of_vertex[merged[:, 0]]
     order = np.argsort(labels, kind="stable")
-    return np.split(vertices[faces[order]], np.flatnonzero(np.diff(labels[order])) + 1)
+    part_starts = np.flatnonzero(np.diff(labels[order])) + 1
+    return np.split(vertices[faces[order]], part_starts)
 
 
 def hull_vertices(points: Array) -> Array:
@@ -130,7 +133,7 @@ def _convex_corners(triangles: Array) -> Array | None:
     """The hull's corners (V, 3), if the triangles are its surface. A wrong yes is safe: it encloses them."""
     if len(triangles) < 4 or _is_plainly_concave(triangles):
         return None
-    points = unique_rows(triangles.reshape(-1, 3))[0]
+    points, _ = unique_rows(triangles.reshape(-1, 3))
     try:
         hull = ConvexHull(points)
     except QhullError:

@@ -7,6 +7,11 @@ import numpy as np
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import compiled
 
+# Which path waits on the step into a pair of points.
+_NEITHER_WAITS = 0
+_B_WAITS = 1
+_A_WAITS = 2
+
 
 @compiled
 def cheapest_matching(a: Array, b: Array, stiffness: float, band: int) -> tuple[float, Array]:
@@ -14,10 +19,12 @@ def cheapest_matching(a: Array, b: Array, stiffness: float, band: int) -> tuple[
 
     A diagonal step counts twice.
     """
-    n, m = len(a), len(b)
-    above, row = np.full(m + 1, np.inf), np.full(m + 1, np.inf)
+    n = len(a)
+    m = len(b)
+    above = np.full(m + 1, np.inf)
+    row = np.full(m + 1, np.inf)
     above[0] = 0.0
-    moves = np.zeros((n, min(m, 2 * band + 1)), np.int8)
+    moves = np.full((n, min(m, 2 * band + 1)), _NEITHER_WAITS, np.int8)
     for i in range(n):
         first = max(i * m // n - band, 0)
         row[first] = np.inf
@@ -28,17 +35,29 @@ def cheapest_matching(a: Array, b: Array, stiffness: float, band: int) -> tuple[
             gap = np.sqrt(gap)
             best = above[j] + gap
             if above[j + 1] + stiffness < best:
-                best, moves[i, j - first] = above[j + 1] + stiffness, 1
+                best = above[j + 1] + stiffness
+                moves[i, j - first] = _B_WAITS
             if row[j] + stiffness < best:
-                best, moves[i, j - first] = row[j] + stiffness, 2
+                best = row[j] + stiffness
+                moves[i, j - first] = _A_WAITS
             row[j + 1] = best + gap
-        above, row = row, above
+        spare = above
+        above = row
+        row = spare
+
     pairs = np.zeros((n + m, 2), np.int64)
-    i, j, last = n - 1, m - 1, n + m
+    i = n - 1
+    j = m - 1
+    last = n + m
     while i >= 0 and j >= 0:
         last -= 1
-        pairs[last, 0], pairs[last, 1] = i, j
-        move = moves[i, min(max(j - max(i * m // n - band, 0), 0), moves.shape[1] - 1)]
-        i -= move != 2
-        j -= move != 1
+        pairs[last, 0] = i
+        pairs[last, 1] = j
+        first = max(i * m // n - band, 0)
+        within_band = min(max(j - first, 0), moves.shape[1] - 1)
+        move = moves[i, within_band]
+        if move != _A_WAITS:
+            i -= 1
+        if move != _B_WAITS:
+            j -= 1
     return above[m], pairs[last:]

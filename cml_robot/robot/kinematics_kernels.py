@@ -10,7 +10,9 @@ from cml_robot.geometry.distance_kernels import Vector, add, column, cross, dot,
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import borrowing, compiled
 
-FIXED, REVOLUTE, PRISMATIC = 0, 1, 2
+FIXED = 0
+REVOLUTE = 1
+PRISMATIC = 2
 
 
 class Tree(NamedTuple):
@@ -41,14 +43,17 @@ def place_links(tree: Tree, q: Array, poses: Array) -> None:
                     poses[link, i, j] = total
         if tree.kind[link] == FIXED:
             continue
-        value, axis = tree.gain[link] * q[tree.driver[link]] + tree.offset[link], row(tree.axis, link)
-        sine, cosine = np.sin(value), np.cos(value)
+        value = tree.gain[link] * q[tree.driver[link]] + tree.offset[link]
+        axis = row(tree.axis, link)
+        sine = np.sin(value)
+        cosine = np.cos(value)
         for i in range(3):
             r = (poses[link, i, 0], poses[link, i, 1], poses[link, i, 2])
             if tree.kind[link] == PRISMATIC:
                 poses[link, i, 3] += value * dot(r, axis)
             else:  # Rodrigues' formula, applied to a row
-                turn, along = cross(r, axis), (1 - cosine) * dot(r, axis)
+                turn = cross(r, axis)
+                along = (1 - cosine) * dot(r, axis)
                 for j in range(3):
                     poses[link, i, j] = cosine * r[j] + sine * turn[j] + along * axis[j]
 
@@ -83,10 +88,14 @@ def frame_jacobians(tree: Tree, positions: Array, frame: int) -> tuple[Array, Ar
         link = frame
         while link >= 0:
             if tree.kind[link] != FIXED:
-                linear, angular = rotate(poses[n, link], row(tree.axis, link)), (0.0, 0.0, 0.0)
+                axis = rotate(poses[n, link], row(tree.axis, link))
                 if tree.kind[link] == REVOLUTE:
-                    lever = add(column(poses[n, frame], 3), -1.0, column(poses[n, link], 3))
-                    linear, angular = cross(linear, lever), linear
+                    to_frame = add(column(poses[n, frame], 3), -1.0, column(poses[n, link], 3))
+                    linear = cross(axis, to_frame)
+                    angular = axis
+                else:
+                    linear = axis
+                    angular = (0.0, 0.0, 0.0)
                 for i in range(3):
                     jacobians[n, i, tree.driver[link]] += tree.gain[link] * linear[i]
                     jacobians[n, 3 + i, tree.driver[link]] += tree.gain[link] * angular[i]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cml_robot.collision.contact_kernels import CollisionModel
-from cml_robot.geometry.distance_kernels import Vector, dot, row
-from cml_robot.geometry.solid_kernels import SIMPLEX_SHAPE, distance_between, placed
+from cml_robot.geometry.distance_kernels import SIMPLEX_SHAPE, Vector, dot, row
+from cml_robot.geometry.solid_kernels import distance_between, placed
 from cml_robot.robot.kinematics_kernels import add_gradient, place_links
 from cml_robot.safety.sweep_kernels import DEPTH, SweptMotion, halve, motion_within, state_between
 from cml_robot.util.arrays import Array

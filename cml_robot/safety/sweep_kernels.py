@@ -19,7 +19,7 @@ from cml_robot.collision.contact_kernels import (
     CollisionModel,
     scan,
 )
-from cml_robot.geometry.solid_kernels import SIMPLEX_SHAPE
+from cml_robot.geometry.distance_kernels import SIMPLEX_SHAPE
 from cml_robot.robot.kinematics_kernels import place_links
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import compiled

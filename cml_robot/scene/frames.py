@@ -39,10 +39,9 @@ class Frames:
         if np.array_equal(pose, np.eye(4)):
             return position, orientation
         if any(orientation):
-            turn = Rotation.from_matrix(pose[:3, :3]) * Rotation.from_quat(
-                np.array(unit_quaternion(orientation))
-            )
-            orientation = turn.as_quat().tolist()
+            base_from_frame = Rotation.from_matrix(pose[:3, :3])
+            frame_from_body = Rotation.from_quat(np.array(unit_quaternion(orientation)))
+            orientation = (base_from_frame * frame_from_body).as_quat().tolist()
         return transform(pose, finite_array(position, (3,), "position")).tolist(), orientation
 
     def _base_from(self, frame: str) -> Array:
@@ -59,7 +58,8 @@ class Frames:
 
     def _above(self, frame: str) -> dict[str, Array]:
         """The pose of ``frame`` in itself and in each of its ancestors."""
-        poses, pose = {}, np.eye(4)
+        poses: dict[str, Array] = {}
+        pose = np.eye(4)
         while frame not in poses:
             poses[frame] = pose
             if frame in self._parents:

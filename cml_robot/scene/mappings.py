@@ -43,7 +43,8 @@ def scene_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Sce
         _region(item, f"{where}: regions[{index}]", folder)
         for index, item in enumerate(given.sequence("regions"))
     ]
-    clearance, risk = given.get("clearance", DEFAULT_CLEARANCE), given.get("risk", DEFAULT_RISK)
+    clearance = given.get("clearance", DEFAULT_CLEARANCE)
+    risk = given.get("risk", DEFAULT_RISK)
     with located(where):
         return Scene(obstacles, clearance, regions, risk)
 
@@ -103,7 +104,9 @@ def _region(mapping: Any, where: str, folder: Path | None) -> Region:
 
 def _moveit_shapes(value: Any, where: str, folder: Path | None) -> list[Shape]:
     given = Fields({"file": value} if isinstance(value, str) else value, where, ("file", "offset", "frame"))
-    path, offset, frame = _file(given, folder), given.get("offset", (0, 0, 0)), given.get("frame")
+    path = _file(given, folder)
+    offset = given.get("offset", (0, 0, 0))
+    frame = given.get("frame")
     with located(where):
         return read_moveit_scene(path, offset, None if frame is None else str(frame))
 
@@ -111,7 +114,8 @@ def _moveit_shapes(value: Any, where: str, folder: Path | None) -> list[Shape]:
 def _with_triangles(mapping: Any, where: str, folder: Path | None) -> dict[str, Any]:
     """A mesh's mapping with ``vertices`` and ``faces`` in place of ``file`` and ``scale``."""
     given = Fields(mapping, where, ["shape", "file", "scale", *(field.name for field in fields(Shape))])
-    path, scale = _file(given, folder), given.get("scale", 1.0)
+    path = _file(given, folder)
+    scale = given.get("scale", 1.0)
     with located(where):
         factors = finite_array(scale if isinstance(scale, (list, tuple)) else [scale] * 3, (3,), "scale")
         if not factors.all():

@@ -1,4 +1,4 @@
-"""Samples of where the doubtful obstacles of a scene may really be."""
+"""Samples of where the uncertain obstacles of a scene may really be."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
 
-TRAINING, VALIDATION, FRESH = 0, 1, 2
+# A sample's role, which is also part of its seed.
+TRAINING = 0
+VALIDATION = 1
+FRESH = 2
 
 
 def observed_scenes(scene: Scene) -> int | None:
@@ -40,9 +43,10 @@ class SceneSample:
     seed: int
 
     def offsets(self, obstacle: int) -> Array:
-        """(size, 6), as ``geometry.doubt`` defines them. They are drawn again each time, to save memory."""
+        """(size, 6), as ``pose_uncertainty`` defines them. They are drawn again each time, to save memory."""
         shape = self.scene.obstacles[obstacle]
-        noise = np.random.default_rng([self.seed, self.role, 1 + obstacle]).standard_normal((self.size, 6))
+        rng = np.random.default_rng([self.seed, self.role, 1 + obstacle])
+        noise = rng.standard_normal((self.size, 6))
         if shape.observed_poses is None:
             if shape.pose_covariance is not None:
                 return noise @ _root(np.array(shape.pose_covariance))
@@ -52,7 +56,8 @@ class SceneSample:
             assert len(seen) >= self.size
             return seen[: self.size]
         picked = np.random.default_rng([self.seed, self.role, 0]).integers(len(seen), size=self.size)
-        return seen[picked] + len(seen) ** (-1 / 7) * noise @ _root(np.cov(seen.T))  # Scott's bandwidth
+        bandwidth = len(seen) ** (-1 / 7)  # Scott's rule
+        return seen[picked] + bandwidth * noise @ _root(np.cov(seen.T))
 
     def travel(self, obstacle: int, offsets: Array) -> tuple[Array, Array]:
         """Bounds (N,) in m on how far each offset moves the obstacle's surface: in all, and by turning alone."""
@@ -61,20 +66,26 @@ class SceneSample:
 
     @cached_property
     def reach(self) -> dict[int, float]:
-        """For each doubtful obstacle, the most that its surface moves in this sample, m."""
-        return {index: float(self.travel(index, self.offsets(index))[0].max()) for index in self._radii}
+        """For each uncertain obstacle, the most that its surface moves in this sample, m."""
+        reach = {}
+        for index in self._radii:
+            travel, _ = self.travel(index, self.offsets(index))
+            reach[index] = float(travel.max())
+        return reach
 
     @cached_property
     def bias_and_spread(self) -> Array:
         """(2, obstacles), m: about how far each surface moves on average, and its deviation in the worst direction."""
-        both = np.zeros((2, len(self.scene.obstacles)))
+        bias = np.zeros(len(self.scene.obstacles))
+        spread = np.zeros(len(self.scene.obstacles))
         for index, radius in self._radii.items():
             offsets = self.offsets(index) * np.repeat([1.0, radius], 3)
             mean = offsets.mean(axis=0)
             shift, turn = (np.linalg.norm(part, 2) for part in np.hsplit(offsets - mean, 2))
             is_observed = self.scene.obstacles[index].observed_poses is not None
-            both[:, index] = np.linalg.norm(mean) * is_observed, np.hypot(shift, turn) / np.sqrt(self.size)
-        return both
+            bias[index] = np.linalg.norm(mean) * is_observed
+            spread[index] = np.hypot(shift, turn) / np.sqrt(self.size)
+        return np.array([bias, spread])
 
     @cached_property
     def _radii(self) -> dict[int, float]:
@@ -85,8 +96,9 @@ class SceneSample:
     @cached_property
     def _observed(self) -> dict[int, Array]:
         count = observed_scenes(self.scene) or 0
-        order, rest = np.random.default_rng([self.seed, 3]).permutation(count), count // 2
-        own = np.split(order, [rest // 2, rest])[self.role]
+        order = np.random.default_rng([self.seed, 3]).permutation(count)
+        half = count // 2
+        own = np.split(order, [half // 2, half])[self.role]
         return {
             index: offsets_to(np.array(shape.observed_poses)[own], shape.pose)
             for index, shape in enumerate(self.scene.obstacles)

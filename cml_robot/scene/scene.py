@@ -15,7 +15,8 @@ from cml_robot.util.arrays import fingerprint, positive
 
 DEFAULT_CLEARANCE = 0.01  # m
 DEFAULT_RISK = 0.01
-_LEAST_RISK, _MOST_RISK = 1e-4, 0.5  # a smaller one would take millions of scenes to bound
+_LEAST_RISK = 1e-4  # a smaller one would take millions of scenes to bound
+_MOST_RISK = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Scene:
     """Obstacles, the distance in metres to keep from them, and regions to stay inside, all at once.
 
     A bare shape among the regions applies to the whole arm. Unnamed shapes are named by their index.
-    ``risk`` is the allowed probability of touching any obstacle whose pose is in doubt.
+    ``risk`` is the allowed probability of touching any obstacle whose pose is uncertain.
     """
 
     obstacles: Sequence[Shape] = ()
@@ -76,7 +77,7 @@ class Scene:
 
     @property
     def is_uncertain(self) -> bool:
-        """Whether any obstacle's pose is in doubt."""
+        """Whether any obstacle's pose is uncertain."""
         return any(shape.is_uncertain for shape in self.obstacles)
 
     @cached_property
@@ -86,9 +87,8 @@ class Scene:
             f"{region.applies_to} in {_shape_fingerprint(region.shape)}" for region in self.regions
         )
         risk = [f"risk {self.risk!r}"] if self.is_uncertain else []
-        return fingerprint(
-            repr(self.clearance), *sorted(map(_shape_fingerprint, self.obstacles)), *regions, *risk
-        )
+        obstacles = sorted(map(_shape_fingerprint, self.obstacles))
+        return fingerprint(repr(self.clearance), *obstacles, *regions, *risk)
 
 
 def _named(shapes: Sequence[Shape], kind: str) -> tuple[Shape, ...]:

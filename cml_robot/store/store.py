@@ -165,9 +165,7 @@ class Store:
     def mark_delivered(self, skill: str, task: int) -> None:
         """See `StoredTask.delivered`."""
         with self._locked(skill):
-            write_file(
-                _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task") / "delivered", b""
-            )
+            write_file(self._task_folder(skill, task) / "delivered", b"")
 
     def keep_received_prior(self, skill: str, prior: Prior) -> None:
         """Keep the last prior that a learner node sent, apart from this store's own versions."""
@@ -182,7 +180,7 @@ class Store:
     def remove_take(self, skill: str, task: int, take: int) -> None:
         """Delete a take. A task goes with its last take. Neither number is used again."""
         with self._locked(skill):
-            folder = _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task")
+            folder = self._task_folder(skill, task)
             takes = _numbered(folder / "takes")
             path = _pick(takes, take, f"Task {task} of {skill!r} has no take")
             if StoredTask(task, folder).finished:  # no prior learns from an open task
@@ -192,7 +190,7 @@ class Store:
     def remove_task(self, skill: str, task: int) -> None:
         """Delete a task with all its takes. Its number is not used again."""
         with self._locked(skill):
-            folder = _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task")
+            folder = self._task_folder(skill, task)
             if StoredTask(task, folder).finished:
                 self._outdate(skill)
             retire(folder)
@@ -287,6 +285,9 @@ class Store:
                 "with spaces, '.' or '-' only between them."
             )
         return self.root / "skills" / skill
+
+    def _task_folder(self, skill: str, task: int) -> Path:
+        return _pick(self._entries(skill, "tasks"), task, f"Skill {skill!r} has no task")
 
     def _skill_record(self, skill: str) -> dict[str, Any] | None:
         path = self._folder(skill) / "skill.json"

@@ -14,12 +14,12 @@ from cml_robot.scene.scene import Scene
 BALL = {"name": "ball", "shape": "sphere", "radius": 0.1, "position": [1, 0, 0]}
 
 
-def scene(risk=0.02, **doubt):
-    return scene_from_dict({"obstacles": [BALL | doubt], "risk": risk}, "scene.yaml")
+def scene(risk=0.02, **uncertainty):
+    return scene_from_dict({"obstacles": [BALL | uncertainty], "risk": risk}, "scene.yaml")
 
 
 @pytest.mark.parametrize(
-    "doubt",
+    "uncertainty",
     [
         {"position_std": 0.01},
         {"position_std": [0.01, 0.01, 0]},
@@ -27,19 +27,19 @@ def scene(risk=0.02, **doubt):
         {"observed_poses": [[1, 0, 0], [1, 0, 0.1, 0, 0, 0.707, 0.707], {"position": [1, 0.1, 0]}]},
     ],
 )
-def test_doubt_and_risk_are_written_out_and_tell_scenes_apart(doubt):
-    given = scene(**doubt)
+def test_uncertainty_and_risk_are_written_out_and_tell_scenes_apart(uncertainty):
+    given = scene(**uncertainty)
     again = scene_from_dict(scene_to_dict(given), "again")
     assert given.is_uncertain and again == given and again.fingerprint == given.fingerprint
     assert len({given.fingerprint, scene().fingerprint, replace(given, risk=0.03).fingerprint}) == 3
 
 
-def test_no_spread_is_no_doubt():
+def test_no_spread_is_no_uncertainty():
     assert not scene(position_std=0).is_uncertain
 
 
 @pytest.mark.parametrize(
-    ("doubt", "message"),
+    ("uncertainty", "message"),
     [
         ({"position_std": -0.01}, "ball.*position_std must be zero or more"),
         ({"position_std": True}, "position_std"),
@@ -58,12 +58,12 @@ def test_no_spread_is_no_doubt():
         ({"risk": 0}, "risk must be above zero"),
     ],
 )
-def test_mistakes_are_named(doubt, message):
+def test_mistakes_are_named(uncertainty, message):
     with pytest.raises(InputError, match=f"scene.yaml.*{message}"):
-        scene(**doubt)
+        scene(**uncertainty)
 
 
-def test_doubt_is_never_dropped_from_a_region_or_a_held_object(panda):
+def test_uncertainty_is_never_dropped_from_a_region_or_a_held_object(panda):
     vague = Sphere((0, 0, 0), 0.02, position_std=0.01)
     with pytest.raises(InputError, match="region's pose cannot be in doubt"):
         Scene(regions=[vague])

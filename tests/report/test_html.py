@@ -96,7 +96,7 @@ def test_a_refusal_opens_where_the_demonstration_meets_the_obstacle(tmp_path, ce
     assert clearances(robot, Scene([ball]), shown[None])[0] == 0
 
 
-def test_doubt_is_drawn_as_stated(tmp_path, panda):
+def test_pose_uncertainty_is_drawn_as_stated(tmp_path, panda):
     seen = [(0.4, 0.1, 0.3), (0.4, 0.12, 0.3)]
     shapes = [
         Sphere((0.5, 0, 0.3), 0.05),
