@@ -7,7 +7,7 @@ from dataclasses import replace
 from benchmarks.letters.tasks import Path2d, Task, as_path
 from cml_robot.meta.adaptation import adapt
 from cml_robot.meta.knowledge import Knowledge
-from cml_robot.meta.online import OnlineLearner, LearnerSettings
+from cml_robot.meta.online import LearnerSettings, OnlineLearner
 from cml_robot.skills.network import Network
 
 _RIGID = 1e9  # a λ at which adaptation cannot move the weights
@@ -33,7 +33,9 @@ class Ours:
         known = Knowledge(
             network, network.initial_weights(seed), regularisation if neural else _RIGID, jitter, gain, rank
         )
-        settings = LearnerSettings(weight_rate=rate if neural else 0.0, scalar_rate=0.08, tolerance=_TOLERANCE)
+        settings = LearnerSettings(
+            weight_rate=rate if neural else 0.0, scalar_rate=0.08, tolerance=_TOLERANCE
+        )
         self._learner, self._neural = OnlineLearner(known, settings, seed), neural
 
     def answer(self, task: Task) -> Path2d:

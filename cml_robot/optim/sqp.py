@@ -105,7 +105,10 @@ def linearised_step(qp: BoxedQp, here: Linearisation, x: Array, centre: Array) -
 
 
 def minimise(
-    qp: BoxedQp, constraints: Constraints, start: Array | None = None, tolerances: SolverTolerances | None = None
+    qp: BoxedQp,
+    constraints: Constraints,
+    start: Array | None = None,
+    tolerances: SolverTolerances | None = None,
 ) -> Solution:
     """Find a local minimum of ``qp`` subject to ``constraints`` ≥ 0, from ``start`` or else from its own minimum.
 

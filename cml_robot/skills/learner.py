@@ -10,7 +10,7 @@ import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.meta.knowledge import Knowledge
-from cml_robot.meta.online import OnlineLearner, LearnerSettings, held_out_loss
+from cml_robot.meta.online import LearnerSettings, OnlineLearner, held_out_loss
 from cml_robot.reference.feedback import common_events
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot

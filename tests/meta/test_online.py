@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cml_robot.meta.online import OnlineLearner, LearnerSettings, held_out_loss
+from cml_robot.meta.online import LearnerSettings, OnlineLearner, held_out_loss
 
 
 def loss(knowledge, tasks):

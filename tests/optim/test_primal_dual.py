@@ -74,7 +74,9 @@ def test_the_learner_finds_what_noisy_tasks_share():
         def split(self, rng):
             return bowls([rng.normal([1, -1], 0.5), [0, 0]], [0, 9]), bowls([[1, -1]], [0])
 
-    learner = FirstOrderLearner(np.zeros(2), 1.0, Steps(15, 0.3, 0.1), LearnerSettings(weight_rate=0.05, capacity=5))
+    learner = FirstOrderLearner(
+        np.zeros(2), 1.0, Steps(15, 0.3, 0.1), LearnerSettings(weight_rate=0.05, capacity=5)
+    )
     for index in range(60):
         learner.round(Task(str(index)), steps=3)
     assert learner.weights == pytest.approx([1, -1], abs=0.15)
