@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from cml_robot.meta.adaptation import Problem
+from cml_robot.meta.adaptation import AdaptationProblem
 from cml_robot.motion import spline
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
@@ -126,10 +126,10 @@ class Task:
     circle: Circle
     count: int
 
-    def problem(self, data: Letter) -> Problem:
+    def problem(self, data: Letter) -> AdaptationProblem:
         """Follow ``data`` and respect the circle."""
         free = np.full(2 * self.count, np.inf)
-        return Problem(data.cost(self.count), -free, free, self.circle, TOLERANCES)
+        return AdaptationProblem(data.cost(self.count), -free, free, self.circle, TOLERANCES)
 
     def starts(self, cost: Quadratic) -> list:
         """For a solver. They come from the data's ``cost`` alone, since a prior leans to one side of an obstacle."""
@@ -139,7 +139,7 @@ class Task:
         """A fresh draw of points, by default as many as were shown."""
         return self.letter.at(rng.permutation(len(self.letter.phases))[: count or len(self.shown.phases)])
 
-    def split(self, rng: np.random.Generator) -> tuple[Problem, Quadratic]:
+    def split(self, rng: np.random.Generator) -> tuple[AdaptationProblem, Quadratic]:
         """A fresh training set, and the error over all points."""
         return self.problem(self.sample(rng)), self._error
 

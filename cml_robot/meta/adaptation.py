@@ -49,7 +49,7 @@ Model = Callable[[Array], Tangent]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class AdaptationProblem:
     """A task's training cost, bounds (n,) and constraints, all in the model's outputs x."""
 
     cost: Quadratic
@@ -114,7 +114,7 @@ class MetaGradient:
 
 def adapt(
     parameters: MetaParameters,
-    problem: Problem,
+    problem: AdaptationProblem,
     tolerance: float = 1e-3,
     steps: int = 8,
     start: Array | None = None,
@@ -149,7 +149,11 @@ def adapt(
 
 
 def meta_gradient(
-    parameters: MetaParameters, problem: Problem, adapted: Adapted, slope: Array, tolerance: float = 1e-3
+    parameters: MetaParameters,
+    problem: AdaptationProblem,
+    adapted: Adapted,
+    slope: Array,
+    tolerance: float = 1e-3,
 ) -> MetaGradient:
     """Equation 6, for a validation loss with gradient ``slope`` (n,) at the solution.
 

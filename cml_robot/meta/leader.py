@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from cml_robot.meta.adaptation import MetaParameters, Problem, adapt, meta_gradient
+from cml_robot.meta.adaptation import AdaptationProblem, MetaParameters, adapt, meta_gradient
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.util.arrays import Array
 
@@ -32,9 +32,9 @@ class PerturbedLeader:
         self.parameters, self._rate, self._iterations = parameters, rate, iterations
         self._box = Bounds(parameters.weights - radius, parameters.weights + radius)
         self._rng = np.random.default_rng(seed)
-        self._tasks: list[tuple[Problem, Quadratic]] = []
+        self._tasks: list[tuple[AdaptationProblem, Quadratic]] = []
 
-    def round(self, problem: Problem, validation: Quadratic) -> None:
+    def round(self, problem: AdaptationProblem, validation: Quadratic) -> None:
         """Add a revealed task and move φ to the perturbed leader."""
         self._tasks.append((problem, validation))
         perturbation = self._rng.exponential(1 / self._rate, len(self.parameters.weights))

@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cml_robot.meta.adaptation import MetaGradient, MetaParameters, Problem, adapt, meta_gradient
+from cml_robot.meta.adaptation import AdaptationProblem, MetaGradient, MetaParameters, adapt, meta_gradient
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.optim.adam import Adam
 from cml_robot.optim.quadratic import Quadratic
@@ -32,7 +32,7 @@ class MetaTask(Keyed, Protocol):
     def solution(self) -> Array:
         """The outputs (n,) that fit all its data best."""
 
-    def split(self, rng: np.random.Generator) -> tuple[Problem, Quadratic]:
+    def split(self, rng: np.random.Generator) -> tuple[AdaptationProblem, Quadratic]:
         """A fresh division of its data into a training problem and a validation loss."""
 
 
@@ -47,7 +47,7 @@ class LearnerSettings:
 
 
 def validation_gradient(
-    parameters: MetaParameters, problem: Problem, validation: Quadratic, tolerance: float
+    parameters: MetaParameters, problem: AdaptationProblem, validation: Quadratic, tolerance: float
 ) -> tuple[float, MetaGradient] | None:
     """Lines 12 to 14: adapt, then the validation loss and its gradient. None if no feasible point was found."""
     adapted = adapt(parameters, problem, tolerance)
@@ -164,7 +164,7 @@ class OnlineLearner(BufferedLearner[MetaTask]):
 
 def held_out_loss(
     knowledge: Knowledge,
-    splits: Iterable[tuple[str, Problem, Quadratic]],
+    splits: Iterable[tuple[str, AdaptationProblem, Quadratic]],
     tolerance: float,
     stop: Callable[[], bool],
 ) -> float:

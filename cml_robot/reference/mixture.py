@@ -14,20 +14,22 @@ _EM_STEPS = 4  # with more, components settle on single takes and no longer tile
 
 
 def fit_mixture(samples: Array, components: int, floor: float) -> Any:
-    """A scikit-learn mixture of samples (S, 1 + d), begun from equal slices of the first column, the phase.
+    """A scikit-learn mixture, begun from equal slices of the phase.
 
     Args:
+        samples: (S, 1 + d). The first column is the phase, from zero and in any unit.
+        components: How many Gaussians.
         floor: Added to every variance.
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     # The outer slices are half as wide and sit on the ends, where regression would otherwise extrapolate.
-    slices = np.round(samples[:, 0] / samples[:, 0].max() * (components - 1)).astype(int)
+    phases = samples[:, 0]
+    slices = np.round(phases / phases.max() * (components - 1)).astype(int)
     groups = [samples[slices == index] for index in range(components)]
-    covariances = np.array(
-        [np.cov(group.T, bias=True) + floor * np.eye(samples.shape[1]) for group in groups]
-    )
+    floor_matrix = floor * np.eye(samples.shape[1])
+    covariances = np.array([np.cov(group.T, bias=True) + floor_matrix for group in groups])
     precisions = np.linalg.inv(covariances)
     mixture = GaussianMixture(
         components,
@@ -49,13 +51,18 @@ def regress(mixture: Any, phases: Array) -> tuple[Array, Array]:
 
     Component k predicts μₖ + Σₖ[ξ,s] (s - sₖ) / Σₖ[s,s], and is weighted by its density at s.
     """
-    variances, offsets = mixture.covariances_[:, 0, 0], phases[:, None] - mixture.means_[:, 0]
-    shares = softmax(np.log(mixture.weights_) - (offsets**2 / variances + np.log(variances)) / 2, axis=1)
-    slopes = mixture.covariances_[:, 1:, 0] / variances[:, None]
-    means = mixture.means_[:, 1:] + offsets[..., None] * slopes
-    within = (
-        mixture.covariances_[:, 1:, 1:] - variances[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
-    )
-    mean = (shares[..., None] * means).sum(axis=1)
-    apart = means - mean[:, None]
-    return mean, np.tensordot(shares, within, 1) + (shares[..., None] * apart).transpose(0, 2, 1) @ apart
+    phase_variances = mixture.covariances_[:, 0, 0]  # (K,)
+    offsets = phases[:, None] - mixture.means_[:, 0]  # (N, K)
+    log_densities = -(offsets**2 / phase_variances + np.log(phase_variances)) / 2
+    responsibilities = softmax(np.log(mixture.weights_) + log_densities, axis=1)
+
+    slopes = mixture.covariances_[:, 1:, 0] / phase_variances[:, None]  # (K, d)
+    component_means = mixture.means_[:, 1:] + offsets[..., None] * slopes  # (N, K, d)
+    explained = phase_variances[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
+    component_covariances = mixture.covariances_[:, 1:, 1:] - explained  # (K, d, d)
+
+    mean = (responsibilities[..., None] * component_means).sum(axis=1)
+    deviations = component_means - mean[:, None]
+    within = np.tensordot(responsibilities, component_covariances, 1)
+    between = (responsibilities[..., None] * deviations).transpose(0, 2, 1) @ deviations
+    return mean, within + between

@@ -47,16 +47,19 @@ class Reference:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "joint_names", tuple(self.joint_names))
-        count, joints = len(self.times), len(self.joint_names)
-        shapes = ((count,), (count, 2 * joints), (count, 2 * joints, 2 * joints), (None, count, joints))
-        for name, shape in zip(_ARRAYS, shapes):
-            object.__setattr__(
-                self, name, finite_array(getattr(self, name), shape, f"the reference's {name}")
-            )
+        count = len(self.times)
+        joints = len(self.joint_names)
+        shapes: dict[str, tuple[int | None, ...]] = {
+            "times": (count,),
+            "mean": (count, 2 * joints),
+            "covariance": (count, 2 * joints, 2 * joints),
+            "takes": (None, count, joints),
+        }
         if self.gripper_positions is not None:
-            shape = (None, len(self.gripper), joints)
-            checked = finite_array(self.gripper_positions, shape, "the reference's gripper_positions")
-            object.__setattr__(self, "gripper_positions", checked)
+            shapes["gripper_positions"] = (None, len(self.gripper), joints)
+        for name, shape in shapes.items():
+            checked = finite_array(getattr(self, name), shape, f"the reference's {name}")
+            object.__setattr__(self, name, checked)
 
     @property
     def phases(self) -> Array:
@@ -85,12 +88,12 @@ class Reference:
         # dq/dphase shrinks with the span. A floor keeps the covariance of a very short stretch invertible.
         units = np.repeat([1.0, max(span, _SHORTEST_SPAN)], len(self.joint_names))
         return Reference(
-            self.joint_names,
-            times - times[0],
-            interpolate(phases, self.phases, self.mean) * units,
-            self.covariance[nearest] * np.outer(units, units),
-            np.array([interpolate(phases, self.phases, take) for take in self.takes]),
-            self.components,
+            joint_names=self.joint_names,
+            times=times - times[0],
+            mean=interpolate(phases, self.phases, self.mean) * units,
+            covariance=self.covariance[nearest] * np.outer(units, units),
+            takes=np.array([interpolate(phases, self.phases, take) for take in self.takes]),
+            components=self.components,
         )
 
     def ordered(self, joint_names: Sequence[str]) -> Reference:
@@ -145,5 +148,6 @@ class Reference:
 
 def unseen_variation(joints: int, takes: int) -> Array:
     """Covariance (2D, 2D) that stands in for the variation that so few takes cannot show."""
-    variance = 0.02**2 + 0.04**2 / takes  # rad²
-    return np.diag(np.repeat([variance, variance / 0.1**2], joints))  # errors last about a tenth of the phase
+    position_variance = 0.02**2 + 0.04**2 / takes  # rad²
+    velocity_variance = position_variance / 0.1**2  # errors last about a tenth of the phase
+    return np.diag(np.repeat([position_variance, velocity_variance], joints))

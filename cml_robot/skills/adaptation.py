@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cml_robot.meta.adaptation import Problem, adapt
+from cml_robot.meta.adaptation import AdaptationProblem, adapt
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
@@ -21,17 +21,21 @@ from cml_robot.trajopt.costs import control_bounds
 from cml_robot.trajopt.objective import Objective
 from cml_robot.util.arrays import Array
 
-_UNLIKE = (
-    2.0  # the demonstrations' standard deviations by which a prior may move a motion, as a root mean square
-)
+# The demonstrations' standard deviations by which a prior may move a motion, as a root mean square.
+_UNLIKE = 2.0
 
 
 def from_prior(
     robot: Robot, prior: Prior, start: Array, goal: Array, via: Sequence[ViaPoint] = ()
 ) -> Objective:
-    """Adapt from φ with nothing but the ends (D,) and any via-points, and follow the result."""
+    """Adapt from φ with nothing but the ends and any via-points, and follow the result.
+
+    Args:
+        start, goal: Joint positions, (D,), rad.
+    """
     count = prior.network.count
-    problem = Problem(Quadratic.zero(count * len(start)), *control_bounds(count, robot.limits, start, goal))
+    lower, upper = control_bounds(count, robot.limits, start, goal)
+    problem = AdaptationProblem(Quadratic.zero(count * len(start)), lower, upper)
     control = _adapted_control(prior, problem)
     if via:
         problem = replace(problem, constraints=ViaPoints(robot, via, control), tolerances=TOLERANCES)
@@ -42,17 +46,21 @@ def from_prior(
 def from_both(
     robot: Robot, reference: Reference, prior: Prior, start: Array, goal: Array
 ) -> Objective | None:
-    """Adapt from φ to the demonstrations. None if the task is unlike the skill, and the prior would distort it."""
+    """Adapt from φ to the demonstrations. None if the task is unlike the skill, and the prior would distort it.
+
+    Args:
+        start, goal: Joint positions, (D,), rad.
+    """
     count = prior.network.count
     shown_ends = reference.positions[[0, -1]]
     shown = objectives.from_demonstrations(robot, reference, shown_ends[0], shown_ends[1], count)
     ends_within_limits = np.clip(shown_ends, robot.limits.lower, robot.limits.upper)
-    control = _adapted_control(
-        prior, Problem(shown.cost, *control_bounds(count, robot.limits, *ends_within_limits))
-    )
+    lower, upper = control_bounds(count, robot.limits, *ends_within_limits)
+    control = _adapted_control(prior, AdaptationProblem(shown.cost, lower, upper))
     if _mean_square_deviation(control, reference) > _UNLIKE**2:
         return None
-    return objectives.from_control(robot, _with_ends(prior, control, start, goal), reference)
+    moved = _with_ends(prior, control, start, goal)
+    return objectives.from_control(robot, moved, reference)
 
 
 def past_motions(prior: Prior) -> Array:
@@ -61,8 +69,9 @@ def past_motions(prior: Prior) -> Array:
     return solutions.reshape(len(solutions), prior.network.count, -1)
 
 
-def _adapted_control(prior: Prior, problem: Problem) -> Array:
-    return adapt(prior.knowledge.parameters, problem).solution.x.reshape(prior.network.count, -1)
+def _adapted_control(prior: Prior, problem: AdaptationProblem) -> Array:
+    adapted = adapt(prior.knowledge.parameters, problem)
+    return adapted.solution.x.reshape(prior.network.count, -1)
 
 
 def _mean_square_deviation(control: Array, reference: Reference) -> float:

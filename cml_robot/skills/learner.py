@@ -58,7 +58,9 @@ class SkillLearner:
             raise InputError(
                 f"the prior is for joints {', '.join(prior.joint_names)}, not those of {robot.name}"
             )
-        self.robot, self.prior, self._seed = robot, prior, seed
+        self.robot = robot
+        self.prior = prior
+        self._seed = seed
         self._online = OnlineLearner(prior.knowledge, _SETTINGS, seed, prior.tasks) if prior else None
 
     def add(self, reference: Reference, scene: Scene | None = None) -> bool:
@@ -67,13 +69,11 @@ class SkillLearner:
         if self._online is None:
             count = min(control_count(reference), _MOST_CONTROL_POINTS)
             network = Network(count, len(self.robot.joint_names), harmonics=count, at_rest=True)
-            knowledge = Knowledge(
-                network, network.initial_weights(self._seed), regularisation=30.0, jitter=1e-6
-            )
+            weights = network.initial_weights(self._seed)
+            knowledge = Knowledge(network, weights, regularisation=30.0, jitter=1e-6)
             self._online = OnlineLearner(knowledge, _SETTINGS, self._seed)
-        task = PastTask.from_reference(
-            self.robot, reference, scene, cast(Network, self._online.knowledge.model).count
-        )
+        network = cast(Network, self._online.knowledge.model)
+        task = PastTask.from_reference(self.robot, reference, scene, network.count)
         self._online.add(task)
         return self.prior is None or task.key not in self.prior.knowledge.solutions
 
@@ -97,39 +97,49 @@ class SkillLearner:
         remembered = self._remembered()
         held_out = (tasks[1::4] + remembered)[:_MOST_HELD_OUT]
         training = [task for task in tasks if task not in held_out]
-        curve = []
+        curve: tuple[float, ...] = ()
         before = after = None
         undone = False
         with single_threaded():
             # The tasks are not put to the test: a few held-out ones cannot tell whether another task belongs.
             online.absorb()
             absorbed = online.knowledge
-            for _ in range(steps if len(absorbed.solutions) >= _FEWEST_TASKS else 0):
-                if stop():
-                    break
-                loss = online.step(training)
-                if loss is not None:
-                    curve.append(loss)
-                if progress:
-                    progress()
+            if len(absorbed.solutions) >= _FEWEST_TASKS:
+                curve = _descend(online, training, steps, stop, progress)
             if curve:
                 before, after = self._compare([absorbed, online.knowledge], held_out, stop)
-                undone = not after <= before * (1 + _LOSS_TOLERANCE) < np.inf
+                no_worse = after <= before * (1 + _LOSS_TOLERANCE) < np.inf
+                undone = not no_worse
         if undone:
             online.knowledge = absorbed
-        if undone and self.prior and self.prior.knowledge is absorbed and self.prior.tasks == online.seen:
-            return TrainingResult(self.prior, False, before, after, tuple(curve), undone)
-        pace = np.median([task.pace for task in tasks + remembered], axis=0)
+        earlier = self.prior
+        if undone and earlier and earlier.knowledge is absorbed and earlier.tasks == online.seen:
+            prior = earlier
+        else:
+            prior = self._new_prior(online, tasks + remembered)
+        self.prior = prior
+        return TrainingResult(
+            prior,
+            kept=prior is not earlier,
+            loss_before=before,
+            loss_after=after,
+            curve=curve,
+            steps_undone=undone,
+        )
+
+    def _new_prior(self, online: OnlineLearner, tasks: list[PastTask]) -> Prior:
+        """What has been learned, with the tasks' usual pace and gripper events."""
         network = cast(Network, online.knowledge.model)
-        gripper = common_events([task.gripper for task in tasks + remembered])[0]
-        self.prior = Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper)
-        return TrainingResult(self.prior, True, before, after, tuple(curve), undone)
+        pace = np.median([task.pace for task in tasks], axis=0)
+        gripper, _ = common_events([task.gripper for task in tasks])
+        return Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper)
 
     def _remembered(self) -> list[PastTask]:
         """The tasks that are known only by their solutions in the prior, as when it came from elsewhere."""
-        prior, buffer = self.prior, self._online.buffer if self._online else {}
+        prior = self.prior
         if prior is None:
             return []
+        buffer = self._online.buffer if self._online else {}
         return [
             PastTask(self.robot, key, solution.reshape(1, prior.network.count, -1), prior.pace, prior.gripper)
             for key, solution in prior.knowledge.solutions.items()
@@ -144,3 +154,23 @@ class SkillLearner:
         chosen = [tasks[index % len(tasks)] for index in range(_SPLITS)]
         splits = [(task.key, *task.split(rng, constrained=False)) for task in chosen]
         return [held_out_loss(version, splits, _SETTINGS.tolerance, stop) for version in versions]
+
+
+def _descend(
+    online: OnlineLearner,
+    tasks: list[PastTask],
+    steps: int,
+    stop: Callable[[], bool],
+    progress: Callable[[], object] | None,
+) -> tuple[float, ...]:
+    """Make meta-gradient steps. Returns the validation loss at each that had a feasible solution."""
+    losses = []
+    for _ in range(steps):
+        if stop():
+            break
+        loss = online.step(tasks)
+        if loss is not None:
+            losses.append(loss)
+        if progress:
+            progress()
+    return tuple(losses)

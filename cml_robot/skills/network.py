@@ -38,8 +38,10 @@ class Network:
         orders = np.arange(1, self.harmonics + 1)
         phases = control_phases(self.count)
         if self.at_rest:
-            phases[:REST], phases[-REST:] = 0.0, 1.0
-        return np.cos(np.pi * np.outer(phases, orders)) * (3 / orders**1.5)
+            phases[:REST] = 0.0
+            phases[-REST:] = 1.0
+        amplitudes = 3 / orders**1.5
+        return np.cos(np.pi * np.outer(phases, orders)) * amplitudes
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
@@ -60,10 +62,12 @@ class Network:
 
     def layers(self, weights: Any) -> list[Any]:
         """Views of a flat array or tensor as one matrix a layer."""
-        matrices, first = [], 0
+        matrices = []
+        first = 0
         for rows, columns in self.shapes:
-            matrices.append(weights[first : first + rows * columns].reshape(rows, columns))
-            first += rows * columns
+            last = first + rows * columns
+            matrices.append(weights[first:last].reshape(rows, columns))
+            first = last
         return matrices
 
     def initial_weights(self, seed: int = 0) -> Array:
@@ -76,7 +80,8 @@ class Network:
 
         signal = torch.from_numpy(self.features)
         for index, (layer, gain) in enumerate(zip(self.layers(weights), self.gains)):
-            signal = gain * ((torch.tanh(signal) if index else signal) @ layer[:-1] + layer[-1])
+            inputs = torch.tanh(signal) if index else signal
+            signal = gain * (inputs @ layer[:-1] + layer[-1])
         return signal.reshape(-1)
 
 
@@ -87,7 +92,8 @@ class NetworkTangent:
     """
 
     def __init__(self, network: Network, weights: Array) -> None:
-        self._network, self._weights = network, weights
+        self._network = network
+        self._weights = weights
         self._layers = network.layers(weights)
         self._inputs: list[Array] = []  # (count, inputs + 1) each
         signal = network.features
@@ -102,38 +108,40 @@ class NetworkTangent:
     def _sensitivities(self) -> list[Array]:
         """(count, joints, outputs) for each layer."""
         network = self._network
-        result = [np.tile(network.gains[-1] * np.eye(network.joints), (network.count, 1, 1))]
+        of_last_layer = np.tile(network.gains[-1] * np.eye(network.joints), (network.count, 1, 1))
+        sensitivities = [of_last_layer]
         for index in range(len(self._layers) - 1, 0, -1):
-            slope = network.gains[index - 1] * (1 - self._inputs[index][:, None, :-1] ** 2)
-            back = result[0].reshape(len(self.value), -1) @ self._layers[index][:-1].T
-            result.insert(0, back.reshape(network.count, network.joints, -1) * slope)
-        return result
+            activations = self._inputs[index][:, None, :-1]
+            slope = network.gains[index - 1] * (1 - activations**2)
+            to_outputs = sensitivities[0].reshape(len(self.value), -1)
+            to_inputs = to_outputs @ self._layers[index][:-1].T
+            sensitivities.insert(0, to_inputs.reshape(network.count, network.joints, -1) * slope)
+        return sensitivities
 
     def kernel(self) -> Array:
         """JJᵀ (n, n): the sum over layers of (input Gram) ⊙ (sensitivity Gram)."""
-        count, joints, size = self._network.count, self._network.joints, len(self.value)
-        kernel = np.zeros((count, joints, size))
+        joints = self._network.joints
+        size = len(self.value)
+        kernel = np.zeros((self._network.count, joints, size))
         for inputs, sensitivity in zip(self._inputs, self._sensitivities):
             flat = sensitivity.reshape(size, -1)
-            kernel += (flat @ flat.T).reshape(kernel.shape) * np.repeat(inputs @ inputs.T, joints, axis=1)[
-                :, None
-            ]
+            sensitivity_gram = (flat @ flat.T).reshape(kernel.shape)
+            input_gram = np.repeat(inputs @ inputs.T, joints, axis=1)
+            kernel += sensitivity_gram * input_gram[:, None]
         return kernel.reshape(size, size)
 
     def jvp(self, direction: Array) -> Array:
-        """J direction, (n,)."""
+        """The Jacobian-vector product J direction, (n,), for a direction (P,) in the weights."""
         parts = zip(self._inputs, self._sensitivities, self._network.layers(direction))
-        return np.sum(
-            [sensitivity @ (inputs @ layer)[..., None] for inputs, sensitivity, layer in parts], axis=0
-        ).ravel()
+        by_layer = [sensitivity @ (inputs @ layer)[..., None] for inputs, sensitivity, layer in parts]
+        return np.sum(by_layer, axis=0).ravel()
 
     def vjp(self, cotangent: Array) -> Array:
-        """Jᵀ cotangent, (P,)."""
+        """The vector-Jacobian product Jᵀ cotangent, (P,), for a cotangent (n,) of the outputs."""
         rows = cotangent.reshape(self._network.count, 1, -1)
         parts = zip(self._inputs, self._sensitivities)
-        return np.concatenate(
-            [(inputs.T @ (rows @ sensitivity)[:, 0]).ravel() for inputs, sensitivity in parts]
-        )
+        by_layer = [inputs.T @ (rows @ sensitivity)[:, 0] for inputs, sensitivity in parts]
+        return np.concatenate([gradient.ravel() for gradient in by_layer])
 
     def curvature(self, cotangent: Array) -> Callable[[Array], Array]:
         """v ↦ ∇²(cotangent · c) v, by autograd."""
@@ -142,4 +150,9 @@ class NetworkTangent:
         weights = torch.tensor(self._weights, requires_grad=True)
         total = self._network.differentiable(weights) @ torch.tensor(cotangent)
         (gradient,) = torch.autograd.grad(total, weights, create_graph=True)
-        return lambda v: torch.autograd.grad(gradient, weights, torch.tensor(v), retain_graph=True)[0].numpy()
+
+        def hvp(direction: Array) -> Array:
+            (product,) = torch.autograd.grad(gradient, weights, torch.tensor(direction), retain_graph=True)
+            return product.numpy()
+
+        return hvp

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from cml_robot.collision.checker import CollisionChecker
-from cml_robot.meta.adaptation import Problem
+from cml_robot.meta.adaptation import AdaptationProblem
 from cml_robot.motion import spline
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import interpolate
@@ -40,52 +40,68 @@ class PastTask:
         gripper: Sequence[GripperEvent],
         scene: Scene | None = None,
     ) -> None:
-        """``takes`` are control points (H, M, D), and ``pace`` and ``gripper`` are as in ``Prior``."""
-        self._robot, self._count, self._takes = robot, takes.shape[1], takes[:_MOST_TAKES].copy()
-        self.key, self.pace, self.solution = key, pace, takes.mean(axis=0).ravel()
+        """
+        Args:
+            key: Tells it from other tasks.
+            takes: The control points of each take, (H, M, D), rad.
+            pace, gripper: As in ``Prior``.
+            scene: What the task had to avoid.
+        """
+        self.key = key
+        self.pace = pace
         self.gripper = gripper
-        self._checker = (
-            CollisionChecker(robot, scene) if scene and (scene.obstacles or scene.regions) else None
-        )
+        self.solution = takes.mean(axis=0).ravel()
+        self._robot = robot
+        self._count = takes.shape[1]
+        self._takes = takes[:_MOST_TAKES].copy()
+        self._checker = None
+        if scene and (scene.obstacles or scene.regions):
+            self._checker = CollisionChecker(robot, scene)
 
     @classmethod
     def from_reference(cls, robot: Robot, reference: Reference, scene: Scene | None, count: int) -> PastTask:
         """With ``count`` control points for each take."""
-        dense = np.linspace(0, 1, 4 * count)
-        takes = [
-            fit_control(count, dense, interpolate(dense, reference.phases, take)) for take in reference.takes
-        ]
+        phases = np.linspace(0, 1, 4 * count)
+        paths = [interpolate(phases, reference.phases, take) for take in reference.takes]
+        takes = np.array([fit_control(count, phases, path) for path in paths])
         pace = np.interp(np.linspace(0, 1, PACE_SAMPLES), reference.phases, reference.times)
-        return cls(
-            robot,
-            fingerprint(np.round(reference.takes, 6) + 0.0),
-            np.array(takes),
-            pace,
-            reference.gripper,
-            scene,
-        )
+        key = fingerprint(np.round(reference.takes, 6) + 0.0)  # the sum turns -0.0 into 0.0
+        return cls(robot, key, takes, pace, reference.gripper, scene)
 
-    def split(self, rng: np.random.Generator, constrained: bool = True) -> tuple[Problem, Quadratic]:
-        """Train on nothing but the ends, on a few points of one take, or on all of it; validate on the rest."""
-        phases, order = cost_phases(self._count), rng.permutation(len(self._takes))
-        shown, several = self._takes[order[0]], len(order) > 1
-        seen = np.zeros(len(phases), dtype=bool)
-        seen[rng.permutation(len(phases))[: rng.choice([0, _FEW_POINTS, len(phases) if several else 0])]] = (
-            True
-        )
+    def split(
+        self, rng: np.random.Generator, constrained: bool = True
+    ) -> tuple[AdaptationProblem, Quadratic]:
+        """Train on nothing but the ends, on a few points of one take, or on all of it; validate on the rest.
+
+        Args:
+            constrained: Whether training keeps clear of the task's scene.
+        """
+        phases = cost_phases(self._count)
         weight = 1 / len(phases)
-        training = (
-            self._cost(shown, phases[seen], weight, bool(seen.all()))
-            if seen.any()
-            else Quadratic.zero(shown.size)
-        )
-        if several:
-            validation = self._cost(self._takes[order[1:]].mean(axis=0), phases, weight)
+        shuffled_takes = self._takes[rng.permutation(len(self._takes))]
+        shown = shuffled_takes[0]
+        others = shuffled_takes[1:]
+
+        # A lone take is never shown whole, since nothing would be left to validate on.
+        most_points = len(phases) if len(others) else 0
+        shuffled_points = rng.permutation(len(phases))
+        point_count = rng.choice([0, _FEW_POINTS, most_points])
+        seen = np.zeros(len(phases), dtype=bool)
+        seen[shuffled_points[:point_count]] = True
+
+        if seen.any():
+            training = self._cost(shown, phases[seen], weight, velocities=bool(seen.all()))
+        else:
+            training = Quadratic.zero(shown.size)
+        if len(others):
+            validation = self._cost(others.mean(axis=0), phases, weight)
         else:
             validation = self._cost(shown, phases[~seen], weight)
+
         limits = self._robot.limits
         ends = np.clip(spline.curve(shown)([0.0, 1.0]), limits.lower, limits.upper)
-        problem = Problem(training, *control_bounds(self._count, limits, *ends))
+        lower, upper = control_bounds(self._count, limits, *ends)
+        problem = AdaptationProblem(training, lower, upper)
         if constrained and self._checker and self._checker.slack(ends, MARGIN).min() > 0:
             problem = replace(problem, constraints=Clearance(self._checker, shown), tolerances=_TOLERANCES)
         return problem, validation

@@ -15,6 +15,7 @@ from cml_robot.util.arrays import Array, finite_array, positive
 
 FORMAT_VERSION = 1
 PACE_SAMPLES = 100
+_SCALARS = ("regularisation", "jitter", "gain")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Prior:
         meta = {
             "joint_names": self.joint_names,
             "network": asdict(self.network),
-            "scalars": {name: getattr(known, name) for name in ("regularisation", "jitter", "gain")},
+            "scalars": {name: getattr(known, name) for name in _SCALARS},
             "rank": known.rank,
             "keys": list(known.solutions),
             "tasks": self.tasks,
@@ -61,24 +62,21 @@ class Prior:
         """The inverse of ``to_bytes``."""
         meta, arrays = archive.unpack(data, "prior", FORMAT_VERSION)
         with archive.reading("prior"):
-            names, shape = tuple(meta["joint_names"]), meta["network"]
-            network = Network(**{**shape, "joints": len(names), "hidden": tuple(shape["hidden"])})
-            size = (len(meta["keys"]), network.count * network.joints)
-            scalars = (
-                positive(meta["scalars"][name], f"the prior's {name}")
-                for name in ("regularisation", "jitter", "gain")
-            )
-            regularisation, jitter, gain = scalars
+            names = tuple(meta["joint_names"])
+            architecture = meta["network"]
+            hidden = tuple(architecture["hidden"])
+            network = Network(**{**architecture, "joints": len(names), "hidden": hidden})
+            scalars = {name: positive(meta["scalars"][name], f"the prior's {name}") for name in _SCALARS}
+            weights = finite_array(arrays["weights"], (network.size,), "the prior's weights")
+            shape = (len(meta["keys"]), network.count * network.joints)
+            solutions = finite_array(arrays["solutions"], shape, "the prior's solutions")
             knowledge = Knowledge(
-                network,
-                np.array(finite_array(arrays["weights"], (network.size,), "the prior's weights")),
-                regularisation,
-                jitter,
-                gain,
-                int(meta["rank"]),
-                dict(zip(meta["keys"], finite_array(arrays["solutions"], size, "the prior's solutions"))),
+                model=network,
+                weights=np.array(weights),
+                rank=int(meta["rank"]),
+                solutions=dict(zip(meta["keys"], solutions)),
+                **scalars,
             )
             pace = finite_array(arrays["pace"], (PACE_SAMPLES,), "the prior's pace")
-            return cls(
-                names, network, knowledge, pace, int(meta["tasks"]), as_events(meta.get("gripper", ()))
-            )
+            gripper = as_events(meta.get("gripper", ()))
+            return cls(names, network, knowledge, pace, int(meta["tasks"]), gripper)

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from cml_robot.meta.adaptation import Problem
+from cml_robot.meta.adaptation import AdaptationProblem
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Linearisation, SolverTolerances
@@ -39,7 +39,7 @@ class Arc:
             Quadratic.around(self.solution, np.diag(10.0 * mask)) for mask in (seen, ~seen)
         )
         exact = SolverTolerances(violation=1e-11, decrease=1e-20)
-        return Problem(
+        return AdaptationProblem(
             training, np.full(SIZE, -np.inf), np.full(SIZE, np.inf), within(self.radius), exact
         ), validation
 

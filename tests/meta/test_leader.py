@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cml_robot.meta.adaptation import MetaParameters, Problem, adapt
+from cml_robot.meta.adaptation import AdaptationProblem, MetaParameters, adapt
 from cml_robot.meta.leader import PerturbedLeader
 from cml_robot.meta.regret import Regret
 from cml_robot.optim.quadratic import Quadratic
@@ -25,7 +25,7 @@ def test_the_leader_has_its_closed_form_and_stays_in_the_box():
     targets, rng = np.array([[1.0, 9.0], [2.0, 7.0]]), np.random.default_rng(0)
     for count, target in enumerate(targets, start=1):
         loss = Quadratic.around(target, np.eye(2))
-        leader.round(Problem(loss, np.full(2, -np.inf), np.full(2, np.inf)), loss)
+        leader.round(AdaptationProblem(loss, np.full(2, -np.inf), np.full(2, np.inf)), loss)
         expected = targets[:count, 0].mean() + 4 * rng.exponential(0.1, 2)[0] / count
         assert leader.parameters.weights == pytest.approx([expected, 3], abs=1e-3)
 
