@@ -34,7 +34,12 @@ class LetterPlacement:
     @classmethod
     def random(cls, rng: np.random.Generator) -> LetterPlacement:
         """A size, angle and place within easy reach of a Panda."""
-        return cls(*rng.uniform([0.2, -0.4, 0.44, -0.12], [0.28, 0.4, 0.52, 0.12]).tolist())
+        return cls(
+            size=rng.uniform(0.2, 0.28),
+            angle=rng.uniform(-0.4, 0.4),
+            x=rng.uniform(0.44, 0.52),
+            y=rng.uniform(-0.12, 0.12),
+        )
 
 
 def letter_path(placement: LetterPlacement) -> Array:
@@ -42,41 +47,47 @@ def letter_path(placement: LetterPlacement) -> Array:
     strokes = np.diff(_CORNERS, axis=0)
     durations = np.linalg.norm(strokes, axis=1) ** 0.5
     begins = np.r_[0, np.cumsum(0.85 * durations[:-1])]
-    u = np.clip((np.linspace(0, begins[-1] + durations[-1], 200)[:, None] - begins) / durations, 0, 1)
-    across, up = placement.size * (_CORNERS[0] + (10 * u**3 - 15 * u**4 + 6 * u**5) @ strokes).T
-    sine, cosine = np.sin(placement.angle), np.cos(placement.angle)
-    x, y = placement.x + cosine * up + sine * across, placement.y + sine * up - cosine * across
+    times = np.linspace(0, begins[-1] + durations[-1], 200)
+    phases = np.clip((times[:, None] - begins) / durations, 0, 1)  # (N, strokes)
+    completed = 10 * phases**3 - 15 * phases**4 + 6 * phases**5
+    across, up = placement.size * (_CORNERS[0] + completed @ strokes).T
+    sine = np.sin(placement.angle)
+    cosine = np.cos(placement.angle)
+    x = placement.x + cosine * up + sine * across
+    y = placement.y + sine * up - cosine * across
     return np.c_[x, y, np.full(len(x), _PLANE)]
 
 
 def letter_demonstration(robot: Robot, placement: LetterPlacement, rng: np.random.Generator) -> Demonstration:
     """One take: the letter with a wandering hand, an uneven pace, idle ends and sensor noise."""
-    duration, before, after = rng.uniform([4.0, 0.2, 0.2], [5.5, 0.8, 0.8])
-    times = np.arange(0, before + duration + after, 1 / _RATE)
-    progress = np.clip((times - before) / duration, 0, 1)
+    duration = rng.uniform(4.0, 5.5)
+    idle_before = rng.uniform(0.2, 0.8)
+    idle_after = rng.uniform(0.2, 0.8)
+    times = np.arange(0, idle_before + duration + idle_after, 1 / _RATE)
+    progress = np.clip((times - idle_before) / duration, 0, 1)
     progress += rng.uniform(-0.04, 0.04, 2) @ np.sin(np.pi * np.outer([1, 2], progress))
     path = letter_path(placement)
     wobble = gaussian_filter1d(rng.standard_normal(path.shape), 10.0, axis=0)
     # People aim at the ends, and wander in between.
-    care = 0.25 + np.sin(np.linspace(0, np.pi, len(path)))[:, None] ** 0.5
-    targets = interpolate(
-        progress, np.linspace(0, 1, len(path)), path + _WOBBLE * care * wobble / wobble.std()
-    )
+    freedom = 0.25 + np.sin(np.linspace(0, np.pi, len(path)))[:, None] ** 0.5
+    hand_path = path + _WOBBLE * freedom * wobble / wobble.std()
+    targets = interpolate(progress, np.linspace(0, 1, len(path)), hand_path)
     upright = robot.tool_pose(robot.home)[:3, :3]
-    positions, reached = inverse_kinematics(robot, targets, upright, np.tile(robot.home, (len(times), 1)))
+    seeds = np.tile(robot.home, (len(times), 1))
+    positions, reached = inverse_kinematics(robot, targets, upright, seeds)
     if not reached.all():
         raise InputError(f"{robot.name} cannot reach the letter at {placement}")
-    return Demonstration(
-        robot.joint_names, times, positions + rng.normal(0, 1e-4, positions.shape), "generated letter A"
-    )
+    sensor_noise = rng.normal(0, 1e-4, positions.shape)
+    return Demonstration(robot.joint_names, times, positions + sensor_noise, "generated letter A")
 
 
 def letter_obstacle(placement: LetterPlacement, rng: np.random.Generator) -> Shape:
     """A ball, can or block that rises through the writing plane, on the letter's first stroke."""
     x, y, z = letter_path(placement)[rng.integers(36, 44)]
-    top, kind = z + rng.uniform(0.0, 0.012), rng.integers(3)
-    if kind == 0:
+    top = z + rng.uniform(0.0, 0.012)
+    kind = ("ball", "can", "block")[rng.integers(3)]
+    if kind == "ball":
         return Sphere((x, y, top - 0.025), 0.025, name="ball")
-    if kind == 1:
+    if kind == "can":
         return Cylinder((x, y, top - 0.06), 0.018, 0.12, name="can")
     return Box((x, y, top - 0.04), (0.03, 0.03, 0.08), name="block")

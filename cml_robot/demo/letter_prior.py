@@ -23,7 +23,8 @@ _TAKES = 8
 @click.option("--steps", default=300, show_default=True)
 def main(path: Path, tasks: int, steps: int) -> None:
     """Train a prior for the letter A on a Panda, and write it to PATH."""
-    robot, rng = Robot.load("panda"), np.random.default_rng(_SEED)
+    robot = Robot.load("panda")
+    rng = np.random.default_rng(_SEED)
     learner = SkillLearner(robot)
     for _ in tqdm(range(tasks), "Generating letters", disable=None):
         placement = LetterPlacement.random(rng)

@@ -9,23 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from cml_robot.errors import InputError
+from cml_robot.demo.scenario import Scenario
+from cml_robot.errors import ExecutionError, InputError
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound
 from cml_robot.report.html import write_report
 from cml_robot.report.outcome import Outcome
-from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Execution
-from cml_robot.util.arrays import Array
 
 
 @dataclass(eq=False)
-class Round:
-    """One letter. Errors are in m, and infinite where no plan was found."""
+class RoundResult:
+    """What came of one round. Errors are in m, and infinite where no plan was found."""
 
     number: int
     scene: Scene
@@ -36,6 +34,10 @@ class Round:
     execution: Execution | None = None
     error: float = math.inf
     error_without_prior: float = math.inf
+
+    @property
+    def prior_used(self) -> bool:
+        return bool(self.plan and self.plan.prior_used)
 
     @property
     def summary(self) -> str:
@@ -52,16 +54,9 @@ class Round:
     def to_dict(self) -> dict[str, Any]:
         errors = {"error_m": self.error, "error_without_prior_m": self.error_without_prior}
         return _outcome([self]) | {
-            "prior_used": bool(self.plan and self.plan.prior_used),
+            "prior_used": self.prior_used,
             **{key: value if math.isfinite(value) else None for key, value in errors.items()},
         }
-
-
-def letter_error(robot: Robot, plan: Plan, letter: Array) -> float:
-    """Mean distance (m), by length of path, from the tool to the letter (N, 3), leaving out the approach."""
-    joints = plan.trajectory.sample(np.linspace(plan.approach_seconds, plan.trajectory.duration, 2000))
-    written = _evenly(robot.tool_pose(joints)[:, :3, 3], 400)
-    return float(cKDTree(_evenly(letter, 10_000)).query(written)[0].mean())
 
 
 def prepare_folder(folder: Path) -> None:
@@ -75,39 +70,45 @@ def prepare_folder(folder: Path) -> None:
         raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None
 
 
-def write_reports(folder: Path, robot: Robot, rounds: list[Round]) -> Path:
+def write_reports(folder: Path, scenario: Scenario, rounds: list[RoundResult]) -> Path:
     """Write report.json and report.html, and return the latter's path."""
     record = _outcome(rounds) | {"rounds": [round_.to_dict() for round_ in rounds]}
     (folder / "report.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    runs = [
-        Outcome(
-            robot,
-            round_.scene,
-            round_.plan,
-            round_.reference,
-            round_.execution,
-            round_.refusal,
-            title=f"Round {round_.number}",
-            facts={"Demonstrations": "one, generated"},
-            prior_errors=(round_.error, round_.error_without_prior)
-            if round_.plan and round_.plan.prior_used
-            else None,
-            prior_measure="the intended letter",
-        )
-        for round_ in rounds
-    ]
-    write_report(folder / "report.html", runs, "A Panda writes the letter A")
-    return folder / "report.html"
+    page = folder / "report.html"
+    write_report(page, [_report_section(scenario, round_) for round_ in rounds], scenario.title)
+    return page
 
 
-def _outcome(rounds: list[Round]) -> dict[str, Any]:
+def exit_status(rounds: list[RoundResult]) -> int:
+    """0, or 3 if a round was refused. Raises ``ExecutionError`` after a collision."""
+    if any(round_.execution and round_.execution.collisions for round_ in rounds):
+        raise ExecutionError("the simulator measured a collision")
+    return 0 if all(round_.plan for round_ in rounds) else 3
+
+
+def _report_section(scenario: Scenario, round_: RoundResult) -> Outcome:
+    return Outcome(
+        scenario.robot,
+        round_.scene,
+        round_.plan,
+        round_.reference,
+        round_.execution,
+        round_.refusal,
+        title=f"Round {round_.number}",
+        facts={"Demonstrations": "one, generated"},
+        prior_errors=(round_.error, round_.error_without_prior) if round_.prior_used else None,
+        prior_measure=scenario.error_measure,
+    )
+
+
+def _outcome(rounds: list[RoundResult]) -> dict[str, Any]:
     """The fields of report.json: least clearances, mean times and all collisions."""
     plans = [round_.plan for round_ in rounds if round_.plan]
     runs = [round_.execution for round_ in rounds if round_.execution]
     reasons = [f"round {round_.number}: {round_.refusal}" for round_ in rounds if round_.plan is None]
-    record: dict[str, Any] = (
-        {"status": "refused", "reason": "; ".join(reasons)} if reasons else {"status": "certified"}
-    )
+    record: dict[str, Any] = {"status": "certified"}
+    if reasons:
+        record = {"status": "refused", "reason": "; ".join(reasons)}
     record["reference_seconds"] = float(np.mean([round_.reference_seconds for round_ in rounds]))
     if plans:
         record["clearance_m"] = float(min(plan.certificate.clearance for plan in plans))
@@ -118,13 +119,6 @@ def _outcome(rounds: list[Round]) -> dict[str, Any]:
             "collisions": sum(run.collisions for run in runs),
         }
     return record
-
-
-def _evenly(path: Array, count: int) -> Array:
-    """``count`` points at equal distances along a polyline (N, 3)."""
-    lengths = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
-    wanted = np.linspace(0, lengths[-1], count)
-    return np.column_stack([np.interp(wanted, lengths, axis) for axis in path.T])
 
 
 def _mm(metres: float) -> str:

@@ -1,0 +1,55 @@
+"""What a demo shows. A new one is a ``Scenario`` subclass in a file of its own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from cml_robot.demos.demonstration import Demonstration
+from cml_robot.robot.robot import Robot
+from cml_robot.safety.plan import Plan
+from cml_robot.scene.scene import Scene
+from cml_robot.util.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class DemoTask:
+    """The input of one round.
+
+    Attributes:
+        scene: What is in the arm's way.
+        first_take: The only demonstration that the round plans from.
+        later_takes: More of the same task, which only the learner gets.
+        intended_path: The tool path (N, 3) that the takes imitate, in m in the base frame.
+    """
+
+    scene: Scene
+    first_take: Demonstration
+    later_takes: tuple[Demonstration, ...]
+    intended_path: Array
+
+
+class Scenario(ABC):
+    """Generates each round's task and scores its plans. It knows nothing of ROS.
+
+    Attributes:
+        robot: The arm.
+        title: The heading of the report.
+        introduction: The line that is printed before the first round.
+        error_measure: What ``error`` is the distance from, in the report's words.
+    """
+
+    robot: Robot
+    title: str
+    introduction: str
+    error_measure: str
+
+    @abstractmethod
+    def draw_task(self, rng: np.random.Generator) -> DemoTask:
+        """A new task, with all its randomness from ``rng``."""
+
+    @abstractmethod
+    def error(self, task: DemoTask, plan: Plan) -> float:
+        """How far (m) the plan is from what the task intends."""
