@@ -25,7 +25,8 @@ def doctor(settings: str | None, python: str | None, wait: float, **given: str |
     Give it the settings that you give `up --real`. The exit status is 0 only if all is well.
     """
     chosen = read_settings(settings, given)
-    faults = sum(_report(check_python(path)) for path in ([python] if python else nodes_pythons()))
+    pythons = [python] if python else nodes_pythons()
+    faults = sum(_report(check_python(path)) for path in pythons)
     faults += _report(_check_graph(chosen, wait))
     click.echo(f"{faults} to fix." if faults else "All is well.")
     raise SystemExit(1 if faults else 0)
@@ -39,13 +40,13 @@ def _check_graph(settings: Settings, wait: float) -> list[Finding]:
     except ImportError as error:
         return [Finding("ROS", f"The driver was not checked: {error}.", "Source ROS 2, and run this again.")]
     except RuntimeError as error:  # rclpy's, about the middleware
-        cure = "Check ROS_DOMAIN_ID, RMW_IMPLEMENTATION and the DDS configuration."
-        return [Finding("ROS", f"It does not start: {error}", cure)]
+        fix = "Check ROS_DOMAIN_ID, RMW_IMPLEMENTATION and the DDS configuration."
+        return [Finding("ROS", f"It does not start: {error}", fix)]
 
 
 def _report(findings: list[Finding]) -> int:
     for finding in findings:
-        click.echo(f"{'WRONG' if finding.cure else 'ok':6}{finding.subject}: {finding.text}")
-        if finding.cure:
-            click.echo(f"      Cure: {finding.cure}")
-    return sum(bool(finding.cure) for finding in findings)
+        click.echo(f"{'WRONG' if finding.fix else 'ok':6}{finding.subject}: {finding.text}")
+        if finding.fix:
+            click.echo(f"      Cure: {finding.fix}")
+    return sum(bool(finding.fix) for finding in findings)

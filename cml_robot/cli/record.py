@@ -44,7 +44,8 @@ def record(skill: str, robot_name: str | None) -> None:
             if key:
                 _call(fitter, names.RECORD_UNDO if key == "u" else names.NEW_TASK)
             else:
-                worked = _call(fitter, names.RECORD_START)[0] and _take(fitter)
+                started, _ = _call(fitter, names.RECORD_START)
+                worked = started and _take(fitter)
     raise SystemExit(0 if worked else 1)
 
 
@@ -58,7 +59,8 @@ def _take(fitter: FitterClient) -> bool:
     except KeyboardInterrupt:
         _call(fitter, names.RECORD_DISCARD)
         raise
-    return _call(fitter, names.RECORD_DISCARD)[0] and key == "d"
+    discarded, _ = _call(fitter, names.RECORD_DISCARD)
+    return discarded and key == "d"
 
 
 def _ask(choices: str, *keys: str) -> str | None:

@@ -35,7 +35,7 @@ def faults(driver, start, client, monkeypatch):
 
     def faults(patience=20, **given):
         findings = check_graph(read_settings(None, NAMES | given), patience)
-        return {finding.subject: f"{finding.text} {finding.cure}" for finding in findings if finding.cure}
+        return {finding.subject: f"{finding.text} {finding.fix}" for finding in findings if finding.fix}
 
     monkeypatch.setenv("ROS_DOMAIN_ID", str(start.domain))
     return faults
@@ -93,7 +93,7 @@ def test_the_python_of_a_colcon_build_lacks_the_packages(tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
     assert doctor.nodes_pythons() == [sys.executable, python]
-    cures = " ".join(finding.cure for finding in doctor.check_python(python))
+    cures = " ".join(finding.fix for finding in doctor.check_python(python))
     assert all(f"{python} -m pip install {name}" in cures for name in ("torch", "daqp", "numba"))
     assert "Source your ROS 2" in cures
 

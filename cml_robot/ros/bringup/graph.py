@@ -7,6 +7,7 @@ import json
 import os
 import random
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -53,6 +54,11 @@ class NodeSpec:
         for name, target in self.remappings.items():
             arguments += ["-r", f"{name}:={target}"]
         return arguments
+
+    @property
+    def command(self) -> list[str]:
+        """Runs the node with this Python."""
+        return [sys.executable, "-m", f"cml_robot.ros.nodes.{self.name}", "--ros-args", *self.ros_arguments]
 
 
 @dataclass(frozen=True)
@@ -107,9 +113,8 @@ def demo_graph(headless: bool = False, out: str = DEMO_FOLDER, rounds: int = DEM
     director = NodeSpec("demo", {"out": str(Path(out).expanduser().absolute()), "rounds": rounds}, "error")
     with private_domain() as domain, tempfile.TemporaryDirectory(prefix="cml_demo_") as home:
         own = {"ROS_DOMAIN_ID": str(domain), "CML_ROBOT_HOME": home, "ROS_LOG_DIR": home}
-        yield Graph(
-            (director, *_simulated_nodes("panda", headless, "error", settings)), loopback_environment() | own
-        )
+        nodes = _simulated_nodes("panda", headless, "error", settings)
+        yield Graph((director, *nodes), loopback_environment() | own)
 
 
 def loopback_environment() -> dict[str, str]:

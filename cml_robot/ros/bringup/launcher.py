@@ -5,13 +5,12 @@ from __future__ import annotations
 import importlib.util
 import signal
 import subprocess
-import sys
 import time
 
 from cml_robot.errors import CmlError
 from cml_robot.ros.bringup.graph import Graph
+from cml_robot.ros.runtime.lifetime import EXIT_SIGNALS
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE = 6.0  # s between asking a node to end and killing it
 
 
@@ -27,20 +26,13 @@ def launch(graph: Graph) -> int:
     """Run until a node ends or a signal arrives, end every process, and return the exit status."""
     require_ros()
     signals: list[int] = []
-    handlers = {number: signal.signal(number, lambda got, _: signals.append(got)) for number in _SIGNALS}
+    handlers = {number: signal.signal(number, lambda got, _: signals.append(got)) for number in EXIT_SIGNALS}
     processes: dict[str, subprocess.Popen[bytes]] = {}
     try:
         for node in graph.nodes:
-            command = [
-                sys.executable,
-                "-m",
-                f"cml_robot.ros.nodes.{node.name}",
-                "--ros-args",
-                *node.ros_arguments,
-            ]
             # Out of the terminal's reach, so that Ctrl-C ends them in our order: the arm brakes first.
             processes[node.name] = subprocess.Popen(
-                command, env=graph.environment, stdin=subprocess.DEVNULL, start_new_session=True
+                node.command, env=graph.environment, stdin=subprocess.DEVNULL, start_new_session=True
             )
         while not signals:
             for name, process in processes.items():

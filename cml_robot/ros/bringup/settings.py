@@ -61,7 +61,8 @@ def read_settings(file: str | None = None, overrides: Mapping[str, Any] | None =
     values = _read_file(file) if file else {}
     values |= {key: _checked(key, value) for key, value in (overrides or {}).items() if value is not None}
     here = values.get("namespace") or "/"
-    if "nodes" not in values and (values.get("learner_namespace") or here) != here:
+    learner_is_elsewhere = (values.get("learner_namespace") or here) != here
+    if learner_is_elsewhere and "nodes" not in values:
         values["nodes"] = tuple(name for name in NODES if name != "learner")
     return Settings(**values)
 
@@ -107,7 +108,8 @@ def _checked(key: str, value: Any) -> Any:
         value = "/" + value.strip("/")
         if value == "/":
             return value
-    if key in _NAMES and not _ROS_NAME.fullmatch(value) and (value or getattr(Settings, key)):
+    is_left_empty = not value and not getattr(Settings, key)  # allowed where the default is empty too
+    if key in _NAMES and not is_left_empty and not _ROS_NAME.fullmatch(value):
         raise InputError(
             f"{key}: {value!r:.60} is not a ROS name, which has letters, digits, _ and / only, "
             "and no part that starts with a digit"

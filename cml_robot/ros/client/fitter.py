@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +21,9 @@ from cml_robot.ros.bringup.graph import NodeSpec
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
 
-_DISCOVERY, _START_UP, _LONGEST_CALL = 4.0, 120.0, 300.0  # s
+_DISCOVERY = 4.0  # s
+_START_UP = 120.0  # s
+_LONGEST_CALL = 300.0  # s
 _TRIGGERS = (names.RECORD_START, names.RECORD_STOP, names.RECORD_DISCARD, names.RECORD_UNDO, names.NEW_TASK)
 
 
@@ -48,7 +49,8 @@ class FitterClient:
 
     def _call(self, client: Any, request: Any) -> Any:
         if client.wait_for_service(_DISCOVERY):
-            future, deadline = client.call_async(request), time.monotonic() + _LONGEST_CALL
+            future = client.call_async(request)
+            deadline = time.monotonic() + _LONGEST_CALL
             while not future.done() and client.service_is_ready() and time.monotonic() < deadline:
                 rclpy.spin_once(self._node, timeout_sec=0.1)
             if future.done():
@@ -62,26 +64,27 @@ class FitterClient:
 def fitter_client(skill: str, robot: str) -> Iterator[FitterClient]:
     """Reach the fitter in the caller's domain or, if there is none, run one. It never commands the arm."""
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node, own = rclpy.create_node(f"cml_record_{os.getpid()}"), None
+    node = rclpy.create_node(f"cml_record_{os.getpid()}")
+    own_fitter = None
     try:
         client = FitterClient(node)
         if not client.found(_DISCOVERY):
-            settings = NodeSpec("fitter", {"robot": robot, "skill": skill}, "error").ros_arguments
-            own = subprocess.Popen(
-                [sys.executable, "-m", "cml_robot.ros.nodes.fitter", "--ros-args", *settings],
-                env={"OMP_NUM_THREADS": "1", **os.environ, LAUNCHER_VARIABLE: str(os.getpid())},
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            own_fitter = _start_fitter(skill, robot)
             deadline = time.monotonic() + _START_UP
             while not client.found(0.2):
-                if own.poll() is not None or time.monotonic() > deadline:
+                if own_fitter.poll() is not None or time.monotonic() > deadline:
                     raise CmlError("The fitter did not start.")
         client.choose(skill)
         yield client
     finally:
-        if own is not None:
-            own.terminate()
-            own.wait()
+        if own_fitter is not None:
+            own_fitter.terminate()
+            own_fitter.wait()
         node.destroy_node()
         rclpy.try_shutdown()
+
+
+def _start_fitter(skill: str, robot: str) -> subprocess.Popen[bytes]:
+    spec = NodeSpec("fitter", {"robot": robot, "skill": skill}, log_level="error")
+    environment = {"OMP_NUM_THREADS": "1", **os.environ, LAUNCHER_VARIABLE: str(os.getpid())}
+    return subprocess.Popen(spec.command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True)

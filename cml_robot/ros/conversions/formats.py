@@ -29,5 +29,7 @@ def execution_to_bytes(execution: Execution) -> bytes:
 def execution_from_bytes(data: bytes) -> Execution:
     meta, arrays = archive.unpack(data, "execution", _VERSION)
     with archive.reading("execution"):
-        times, positions, clearances = arrays["times"], arrays["positions"], arrays.get("clearances")
+        times = arrays["times"]
+        positions = arrays["positions"]
+        clearances = arrays.get("clearances")
         return Execution(meta["min_clearance"], meta["collisions"], times, positions, clearances)

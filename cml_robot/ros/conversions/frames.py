@@ -26,11 +26,11 @@ def given_frames(node: CmlNode, robot: Robot, simulated: bool) -> Frames:
     frames = Frames([robot.base_link, "world"] if simulated else [robot.base_link])
     frames.add_fixed_links(robot.fixed_link_poses())
     text = node.setting("frames", "", "YAML of fixed frames: {NAME: {parent, position, orientation}}")
-    for name, entry in (
-        Fields({"frames": load_yaml(text, "frames") or {}}, "parameter", ["frames"]).mapping("frames").items()
-    ):
+    parameter = Fields({"frames": load_yaml(text, "frames") or {}}, "parameter", ["frames"])
+    for name, entry in parameter.mapping("frames").items():
         given = Fields(entry, f"frames: {name}", ("parent", "position", "orientation"))
-        parent, position = str(given.get("parent", robot.base_link)), given["position"]
+        parent = str(given.get("parent", robot.base_link))
+        position = given["position"]
         with located(given.where):
             frames.add(parent, name, position, given.get("orientation", (0, 0, 0, 1)))
     return frames

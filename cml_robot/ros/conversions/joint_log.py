@@ -37,7 +37,15 @@ class JointLog:
     def add(
         self, names: Sequence[str], positions: Sequence[float], stamp: float, sent: float, received: float
     ) -> None:
-        """One message, with its header's stamp and the middleware's two times, s."""
+        """Keep one message.
+
+        Args:
+            names: Its joints, in any order.
+            positions: One for each name, in rad or m.
+            stamp: Of its header, s.
+            sent: When the middleware sent it, s of the wall clock.
+            received: When it reached this process, s of the wall clock.
+        """
         self.messages += 1
         if len(names) != len(positions):
             self._malformed += len(positions) > 0  # a message may hold efforts alone

@@ -25,7 +25,8 @@ def seconds(stamp: Any) -> float:
 
 def position_and_orientation(pose: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Of a ``Pose``: (x, y, z) and (x, y, z, w)."""
-    p, q = pose.position, pose.orientation
+    p = pose.position
+    q = pose.orientation
     return (p.x, p.y, p.z), (q.x, q.y, q.z, q.w)
 
 
@@ -45,7 +46,8 @@ def demonstration_from_message(message: JointTrajectory, name: str) -> Demonstra
         if len(point.positions) != count:
             raise InputError(f"{name}: point {index} has {len(point.positions)} positions for {count} joints")
     times = np.array([seconds(point.time_from_start) for point in message.points])
-    return Demonstration(message.joint_names, times, np.array([p.positions for p in message.points]), name)
+    positions = np.array([point.positions for point in message.points])
+    return Demonstration(message.joint_names, times, positions, name)
 
 
 def take_from_message(message: JointTrajectory, robot: Robot, name: str) -> Demonstration:

@@ -41,10 +41,7 @@ class SceneInput:
         for marker in message.markers:
             key = (marker.ns, marker.id)
             if marker.action == Marker.DELETEALL:
-                # As in RViz, a namespace confines the deletion.
-                self._markers = {k: v for k, v in self._markers.items() if marker.ns and k[0] != marker.ns}
-                if not marker.ns:
-                    self._marker_loss = None
+                self._delete_all(marker.ns)
             elif marker.action == Marker.DELETE:
                 self._markers.pop(key, None)
             else:
@@ -82,6 +79,14 @@ class SceneInput:
         markers = [part for part in parts if isinstance(part, Shape)]
         return replace(self._written, obstacles=[*self._written.obstacles, *markers])
 
+    def _delete_all(self, namespace: str) -> None:
+        """As in RViz, a namespace confines the deletion."""
+        if namespace:
+            self._markers = {key: kept for key, kept in self._markers.items() if kept.marker.ns != namespace}
+        else:
+            self._markers = {}
+            self._marker_loss = None
+
     def _placed(self, obstacle: _Obstacle) -> Shape | InputError:
         if obstacle.shape is None or obstacle.frames_version != self._frames.version:
             obstacle.frames_version = self._frames.version
@@ -94,7 +99,9 @@ class SceneInput:
     def _shape(self, marker: Marker) -> Shape:
         name = f"{marker.ns or 'marker'}/{marker.id}"
         position, orientation = position_and_orientation(marker.pose)
-        x, y, z = marker.scale.x, marker.scale.y, marker.scale.z
+        x = marker.scale.x
+        y = marker.scale.y
+        z = marker.scale.z
         with located(f"obstacle '{name}' on /{names.OBSTACLES}"):
             if marker.action != Marker.ADD:
                 raise InputError(f"its action {marker.action} is not ADD, DELETE or DELETEALL")

@@ -27,11 +27,11 @@ print("\\n" + json.dumps(failed))
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that was checked. It is wrong if it has a cure."""
+    """Something that was checked. It is wrong if it has a fix."""
 
     subject: str
     text: str
-    cure: str = ""
+    fix: str = ""
 
 
 def nodes_pythons() -> list[str]:
@@ -51,15 +51,15 @@ def check_python(python: str) -> list[Finding]:
         failed = json.loads(run.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
         cause = getattr(error, "strerror", None) or f"it crashed or hung importing {', '.join(_MODULES)}"
-        cure = "Activate the virtual environment that has cml_robot, or name a working Python."
-        return [Finding("Python", f"{python} cannot be used: {cause}.", cure)]
+        fix = "Activate the virtual environment that has cml_robot, or name a working Python."
+        return [Finding("Python", f"{python} cannot be used: {cause}.", fix)]
     return [
-        Finding("Python", f"{python} cannot import {name}: {reason}.", _cure(python, name))
+        Finding("Python", f"{python} cannot import {name}: {reason}.", _fix(python, name))
         for name, reason in failed.items()
     ] or [Finding("Python", f"{python} imports {', '.join(_MODULES)}.")]
 
 
-def _cure(python: str, module: str) -> str:
+def _fix(python: str, module: str) -> str:
     if module == "rclpy":
         return (
             "Source your ROS 2 installation (/opt/ros/<distribution>/setup.bash) and use its Python version. "

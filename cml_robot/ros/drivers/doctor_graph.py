@@ -50,7 +50,8 @@ def check_graph(settings: Settings, patience: float) -> list[Finding]:
 
 class _Visit:
     def __init__(self, context: Any, settings: Settings, patience: float) -> None:
-        self._settings, self._patience = settings, patience
+        self._settings = settings
+        self._patience = patience
         self._node = node = rclpy.create_node(f"cml_doctor_{os.getpid()}", context=context)
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(node)
@@ -71,7 +72,8 @@ class _Visit:
     def findings(self) -> Iterator[Finding]:
         from cml_robot.ros.runtime.robot_description import overlay_of
 
-        settings, joints = self._settings, None
+        settings = self._settings
+        joints = None
         described = overlay_of(settings.robot) is not None
         drives = "executor" in settings.nodes
         watches = drives or "adaptation" in settings.nodes or "fitter" in settings.nodes
@@ -108,7 +110,8 @@ class _Visit:
         stamp = _seconds(message.header.stamp)
         self._stamps.append(stamp)
         if stamp and (self._clock or not self._settings.use_sim_time):
-            self._skews.append((self._clock[-1] if self._settings.use_sim_time else time.time()) - stamp)
+            now = self._clock[-1] if self._settings.use_sim_time else time.time()
+            self._skews.append(now - stamp)
         if len(message.name) == len(message.position):
             for name, position in zip(message.name, message.position, strict=True):
                 if math.isfinite(position):
@@ -145,14 +148,14 @@ class _Visit:
     def _no_description(self) -> Finding:
         topic = self._urdf_topic
         if self._urdfs:
-            cure = "Give each robot's driver a namespace of its own, and set namespace."
-            return Finding("Robot", f"{len(self._urdfs)} different URDFs are published on {topic}.", cure)
+            fix = "Give each robot's driver a namespace of its own, and set namespace."
+            return Finding("Robot", f"{len(self._urdfs)} different URDFs are published on {topic}.", fix)
         if self._node.count_publishers(topic):
-            cure = "Publish it reliable and transient local, as robot_state_publisher does, or set robot."
-            return Finding("Robot", f"{topic} has a publisher, but its QoS keeps no URDF for us.", cure)
+            fix = "Publish it reliable and transient local, as robot_state_publisher does, or set robot."
+            return Finding("Robot", f"{topic} has a publisher, but its QoS keeps no URDF for us.", fix)
         others = self._published(lambda name, _: name.endswith("/robot_description"))
-        cure = _choose("robot_description", others, "Start the arm's driver, or set robot to a profile.")
-        return Finding("Robot", f"No URDF is published on {topic}.", cure)
+        fix = _choose("robot_description", others, "Start the arm's driver, or set robot to a profile.")
+        return Finding("Robot", f"No URDF is published on {topic}.", fix)
 
     def _robot(self, described: bool) -> tuple[Finding, tuple[str, ...] | None]:
         source = self._settings.robot
@@ -170,18 +173,19 @@ class _Visit:
         except CmlError as error:
             return Finding("Robot", str(error), "Correct the URDF, or the profile that robot names."), None
         text = f"{robot.name}, with {len(robot.joint_names)} joints and the tool {robot.tool_link}."
-        cure = ""
+        fix = ""
         if robot.missing_geometry:
             text += f" Nothing is certified while {', '.join(robot.missing_geometry)} cannot be checked."
-            cure = "Give them collision geometry, or list them under links_without_geometry in a profile."
-        return Finding("Robot", " ".join([text, *robot.notes]), cure), robot.joint_names
+            fix = "Give them collision geometry, or list them under links_without_geometry in a profile."
+        return Finding("Robot", " ".join([text, *robot.notes]), fix), robot.joint_names
 
     def _states(self, joints: tuple[str, ...] | None, fresh: list[str]) -> Finding:
-        subject, topic = "Joint states", self._states_topic
+        subject = "Joint states"
+        topic = self._states_topic
         if not self._stamps:
             if self._node.count_publishers(topic):
-                cure = "Activate joint_state_broadcaster, and check that no firewall drops the messages."
-                return Finding(subject, f"{topic} has a publisher, but no joint states arrive.", cure)
+                fix = "Activate joint_state_broadcaster, and check that no firewall drops the messages."
+                return Finding(subject, f"{topic} has a publisher, but no joint states arrive.", fix)
             others = self._published(lambda _, types: "sensor_msgs/msg/JointState" in types)
             domain = os.environ.get("ROS_DOMAIN_ID") or "0"
             start = f"Start the driver, with ROS_DOMAIN_ID {domain} and the same RMW_IMPLEMENTATION as here."
@@ -197,19 +201,19 @@ class _Visit:
 
     def _clocks(self) -> Finding:
         if self._settings.use_sim_time and len(set(self._clock)) < 2:
-            cure = "Start or unpause the simulation, or set use_sim_time to false."
-            return Finding("Clocks", "use_sim_time is true, but /clock is silent or stands still.", cure)
+            fix = "Start or unpause the simulation, or set use_sim_time to false."
+            return Finding("Clocks", "use_sim_time is true, but /clock is silent or stands still.", fix)
         skew = min(self._skews, key=abs, default=0.0)  # the least delayed message
         if abs(skew) <= _SKEW:
             return Finding("Clocks", "The driver's agrees." if self._skews else "The states carry no stamps.")
         if self._settings.use_sim_time:
-            cure = "Give the driver and these nodes the same use_sim_time."
+            fix = "Give the driver and these nodes the same use_sim_time."
         elif self._clock:
-            cure = "The driver seems to follow /clock: set use_sim_time to true."
+            fix = "The driver seems to follow /clock: set use_sim_time to true."
         else:
-            cure = "Synchronise the machines' clocks, with chrony or PTP."
+            fix = "Synchronise the machines' clocks, with chrony or PTP."
         side = "behind" if skew > 0 else "ahead of"
-        return Finding("Clocks", f"Joint states are stamped {abs(skew):.1f} s {side} our clock.", cure)
+        return Finding("Clocks", f"Joint states are stamped {abs(skew):.1f} s {side} our clock.", fix)
 
     def _quality_of_service(self) -> Iterator[Finding]:
         for topic in map(self._settings.resolve, _INPUTS):
@@ -227,7 +231,9 @@ class _Visit:
         return [name for name, count in there.items() if count and self._settings.interface in ("auto", name)]
 
     def _check_controller(self, joints: tuple[str, ...] | None) -> Finding:
-        subject, name, offers = "Controller", self._controller, self._offers()
+        subject = "Controller"
+        name = self._controller
+        offers = self._offers()
         if not offers:
             others = {
                 topic.removesuffix(ending)
@@ -242,11 +248,11 @@ class _Visit:
                 text = f"{name} does not offer the {self._settings.interface} interface."
                 return Finding(subject, text, "Set interface to auto.")
             start = "Start one: ros2 run controller_manager spawner joint_trajectory_controller"
-            cure = _choose("controller", sorted(others), start)
-            return Finding(subject, f"There is no controller {name}.", cure)
+            fix = _choose("controller", sorted(others), start)
+            return Finding(subject, f"There is no controller {name}.", fix)
         if offers == ["action"] and importlib.util.find_spec("control_msgs") is None:
-            cure = "Install ros-<distribution>-control-msgs, or use the topic interface."
-            return Finding(subject, "The action needs control_msgs, which is missing.", cure)
+            fix = "Install ros-<distribution>-control-msgs, or use the topic interface."
+            return Finding(subject, "The action needs control_msgs, which is missing.", fix)
         if offers == ["topic"] and all(
             listener.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL
             for listener in self._node.get_subscriptions_info_by_topic(f"{name}/joint_trajectory")
@@ -259,8 +265,8 @@ class _Visit:
         except TimeoutError as silence:
             return Finding(subject, str(silence), "Check that controller_manager runs and is not overloaded.")
         if state and state.current_state.label != "active":
-            cure = f"Run: ros2 control set_controller_state {name.rpartition('/')[2]} active"
-            return Finding(subject, f"{name} is {state.current_state.label}.", cure)
+            fix = f"Run: ros2 control set_controller_state {name.rpartition('/')[2]} active"
+            return Finding(subject, f"{name} is {state.current_state.label}.", fix)
         moved = list(answer.values[0].string_array_value) if answer and answer.values else []
         if moved and joints and set(moved) != set(joints):
             text = f"The joint names differ: {name} moves {', '.join(moved)}, the robot {', '.join(joints)}."

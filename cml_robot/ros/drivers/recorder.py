@@ -19,7 +19,8 @@ from cml_robot.ros.runtime.node import CmlNode, NotReady
 
 MOST_MESSAGES = 1_000_000
 _QUEUE = 5000  # messages that the middleware holds while this process is kept from the CPU
-_PERIOD, _IN_FLIGHT = 0.02, 0.05  # s
+_PERIOD = 0.02  # s
+_IN_FLIGHT = 0.05  # s
 
 
 class _Unserved(ReentrantCallbackGroup):
@@ -31,7 +32,8 @@ class _Unserved(ReentrantCallbackGroup):
 
 class Recorder:
     def __init__(self, node: CmlNode, robot: Robot) -> None:
-        self._node, self._robot = node, robot
+        self._node = node
+        self._robot = robot
         self._most = node.setting("max_messages", MOST_MESSAGES, "Joint states in one recording, at most")
         self._topic = node.resolve_topic_name(names.JOINT_STATES)
         self._group = _Unserved()
@@ -90,7 +92,8 @@ class Recorder:
         return set(self._robot.joint_names) <= set(self._log.heard())
 
     def _silence(self) -> str:
-        publishers, heard = self._publishers(), self._log.heard()
+        publishers = self._publishers()
+        heard = self._log.heard()
         if not publishers:
             return f"no node publishes {self._topic}; check the driver, the namespace and ROS_DOMAIN_ID"
         if not self._log.messages:
@@ -104,16 +107,15 @@ class Recorder:
     def _take_messages(self) -> None:
         if self._subscription is None:
             return
-        handle, log = self._subscription.handle, self._log
+        handle = self._subscription.handle
+        log = self._log
         with handle:
             for _ in range(_QUEUE):
                 if log.messages > self._most or (taken := handle.take_message(JointState, False)) is None:
                     break
                 message, info = taken
-                sent, received = (
-                    info["source_timestamp"] / 1e9,
-                    info["received_timestamp"] / 1e9 or time.time(),
-                )
+                sent = info["source_timestamp"] / 1e9
+                received = info["received_timestamp"] / 1e9 or time.time()
                 log.add(message.name, message.position, seconds(message.header.stamp), sent, received)
                 publisher = sender(info) or (b"" if len(self._publishers()) == 1 else None)
                 log.count(publisher, info.get("publication_sequence_number"))

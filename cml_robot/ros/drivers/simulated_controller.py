@@ -45,7 +45,9 @@ def waypoints(node: CmlNode, message: JointTrajectory) -> tuple[list[Waypoint], 
         Waypoint(seconds(p.time_from_start), p.positions, p.velocities, p.accelerations, p.effort)
         for p in message.points
     ]
-    return points, stamp - node.get_clock().now().nanoseconds * 1e-9 if stamp else 0.0
+    now = node.get_clock().now().nanoseconds * 1e-9
+    delay = stamp - now if stamp else 0.0
+    return points, delay
 
 
 class OneGoal:
@@ -60,10 +62,22 @@ class OneGoal:
         begin: Callable[[Any], None],
         halt: Callable[[], None],
     ) -> None:
-        """``check`` rejects a request by ``InputError``; ``begin`` must ``end`` the goal before it."""
+        """Offer the action.
+
+        Args:
+            node: Serves it.
+            kind: The action's type.
+            name: The action's name.
+            check: Rejects a request by raising ``InputError``.
+            begin: Starts on a request. It must first ``end`` the goal before it.
+            halt: Stops the motion when the active goal is cancelled.
+        """
         self.kind = kind
         self.handle: Any = None  # of the active goal
-        self._node, self._check, self._begin, self._halt = node, check, begin, halt
+        self._node = node
+        self._check = check
+        self._begin = begin
+        self._halt = halt
         self._endings: dict[bytes, Any] = {}  # futures of (status, result)
         self._server = ActionServer(
             node,
@@ -78,7 +92,8 @@ class OneGoal:
 
     def end(self, status: str, **result: Any) -> None:
         """End the active goal, if any, by its handle's method ``succeed``, ``abort`` or ``canceled``."""
-        handle, self.handle = self.handle, None
+        handle = self.handle
+        self.handle = None
         if handle is not None:
             self._endings[bytes(handle.goal_id.uuid)].set_result((status, result))
 
@@ -120,10 +135,23 @@ class SimulatedController:
         measure: Callable[[], Array],
         catch_up: Callable[[], None],
     ) -> None:
-        """``measure`` gives positions and velocities (2, D); ``catch_up`` steps the physics up to now."""
-        self._node, self._names, self._measure, self._catch_up = node, joint_names, measure, catch_up
+        """Offer the controller's interfaces.
+
+        Args:
+            node: Serves them.
+            name: The controller's name, which prefixes its topics and its action.
+            joint_names: The D joints that it moves.
+            measure: Gives positions and velocities, (2, D).
+            catch_up: Steps the physics up to now.
+        """
+        self._node = node
+        self._names = joint_names
+        self._measure = measure
+        self._catch_up = catch_up
         self._controller = TrajectoryController(joint_names, measure()[0])
-        self._time = self._real_time = self._real_start = 0.0  # s
+        self._time = 0.0  # s, slowed by speed scaling
+        self._real_time = 0.0  # s, not slowed
+        self._real_start = 0.0  # of the trajectory, in real time
         self._tolerances = goal_tolerances.GoalTolerances(joint_names, {}, {}, 0.0)
         self._first_sample = False
         self._messages = control_msgs("msg")
@@ -133,7 +161,8 @@ class SimulatedController:
         if self._messages is not None:
             kind = self._messages.JointTrajectoryControllerState
             self._state = node.create_publisher(kind, f"{name}/controller_state", 1)
-            kind, action = control_msgs("action").FollowJointTrajectory, f"{name}/follow_joint_trajectory"
+            kind = control_msgs("action").FollowJointTrajectory
+            action = f"{name}/follow_joint_trajectory"
             self._goal = OneGoal(node, kind, action, self._check_goal, self._begin_goal, self._cancel)
 
     @property
@@ -153,7 +182,8 @@ class SimulatedController:
         """The controller's state, and the active goal's feedback."""
         if self._goal is None or not (self._goal.handle or self._state.get_subscription_count()):
             return
-        wanted, measured = np.array(self._controller.sample(self._time)), self._measure()
+        wanted = np.array(self._controller.sample(self._time))
+        measured = self._measure()
         desired = _point(wanted, self._time - self._controller.start)
         actual = _point(measured, self._real_time - self._real_start)
         error = _point(wanted[:2] - measured, 0.0)
@@ -188,7 +218,8 @@ class SimulatedController:
             self._catch_up()
             points, delay = waypoints(self._node, message)
             self._controller.follow(message.joint_names, points, self._time, delay, self._measure())
-            self._real_start, self._first_sample = self._real_time + delay, True
+            self._real_start = self._real_time + delay
+            self._first_sample = True
 
     def _check_goal(self, request: Any) -> None:
         self._echo(request.trajectory)
@@ -200,10 +231,8 @@ class SimulatedController:
             self._follow(request.trajectory)
         except InputError:  # its end passed between the check and now
             self._hold()
-        path, goal = (
-            {entry.name: (entry.position, entry.velocity) for entry in entries}
-            for entries in (request.path_tolerance, request.goal_tolerance)
-        )
+        path = _tolerances_by_joint(request.path_tolerance)
+        goal = _tolerances_by_joint(request.goal_tolerance)
         self._tolerances = goal_tolerances.GoalTolerances(
             self._names, path, goal, seconds(request.goal_time_tolerance)
         )
@@ -230,6 +259,11 @@ class SimulatedController:
     def _hold(self) -> None:
         self._controller.hold(self._measure()[0], self._time)
         self._real_start = self._real_time
+
+
+def _tolerances_by_joint(entries: Any) -> dict[str, tuple[float, float]]:
+    """Of position and velocity, from ``JointTolerance`` messages."""
+    return {entry.name: (entry.position, entry.velocity) for entry in entries}
 
 
 def _point(state: Array, time: float) -> JointTrajectoryPoint:

@@ -24,22 +24,26 @@ class SimulatedGripper:
     """A goal's position is that of each finger joint, as for ros2_controllers' gripper controller."""
 
     def __init__(self, node: CmlNode, name: str, simulator: Simulator) -> None:
-        self._node, self._simulator = node, simulator
+        self._node = node
+        self._simulator = simulator
         self._names = list(simulator.fingers)
         self._travel = np.array([upper - lower for lower, upper in simulator.fingers.values()])
         self._controller = TrajectoryController(self._names, self._positions())
-        self._time = self._target = 0.0
+        self._time = 0.0  # s
+        self._target = 0.0  # of each finger joint, rad or m
         self._goal: OneGoal | None = None
         node.create_subscription(JointTrajectory, f"{name}/joint_trajectory", self._receive, 10)
         if actions := control_msgs("action"):
-            kind, action = actions.GripperCommand, f"{name}/gripper_cmd"
+            kind = actions.GripperCommand
+            action = f"{name}/gripper_cmd"
             self._goal = OneGoal(node, kind, action, self._check_goal, self._begin_goal, self._hold)
 
     def advance(self, step: float) -> None:
         self._time += step
         overdue = self._time - self._controller.end
         if overdue < 2 * step:
-            self._simulator.grip(dict(zip(self._names, self._controller.sample(self._time)[0], strict=True)))
+            commanded, _, _ = self._controller.sample(self._time)
+            self._simulator.grip(dict(zip(self._names, commanded, strict=True)))
         if self._goal is not None and self._goal.handle is not None and overdue > 0:
             positions = self._positions()
             if (np.abs(positions - self._target) <= _REACHED * self._travel).all():

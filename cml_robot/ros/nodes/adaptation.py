@@ -99,9 +99,8 @@ class Adaptation(CmlNode):
         self._plan.publish(Payload())  # after a refusal, the older plan must not be run by mistake
         try:
             task = await self._task()
-            result: Plan = await self.in_background(
-                partial(plan, task, budget=self.get_parameter("budget").value)
-            )
+            budget = self.get_parameter("budget").value
+            result: Plan = await self.in_background(partial(plan, task, budget=budget))
         except CmlError as error:
             spot = ("link", "obstacle", "time") if isinstance(error, PlanningError) else ()
             self.announce("plan_refused", reason=str(error), **{key: getattr(error, key) for key in spot})
@@ -110,7 +109,8 @@ class Adaptation(CmlNode):
             self._planning = False
         self._plan.publish(Payload(result.to_bytes()))
         self._trajectory.publish(messages.trajectory_to_message(result.trajectory))
-        duration, clearance = result.trajectory.duration, float(result.certificate.clearance)
+        duration = result.trajectory.duration
+        clearance = float(result.certificate.clearance)
         self.announce(
             "plan_made",
             duration_s=round(duration, 3),
@@ -120,18 +120,13 @@ class Adaptation(CmlNode):
             notes=list(result.notes),
             **({"risk": asdict(result.risk)} if result.risk else {}),
         )
-        takes = len(task.reference.takes) if task.reference else 0
-        return messages.with_warnings(
-            f"certified {duration:.1f} s of motion with {lower_bound(clearance)} of clearance, "
-            f"from {takes} demonstration(s) and {len(result.scene.obstacles)} obstacle(s)"
-            + (f"; {risk_statement(result.risk)}" if result.risk else ""),
-            [*(task.reference.notes if task.reference else ()), *result.notes],
-        )
+        return _plan_answer(result, task.reference)
 
     async def _task(self) -> Task:
         shown = await self._reference.current()
         await self.settle()
-        scene = formats.scene_from_bytes((await self._scene.current()).data)  # last, so that it is the newest
+        known_scene = await self._scene.current()  # last, so that it is the newest
+        scene = formats.scene_from_bytes(known_scene.data)
         prior = self._prior(shown.skill) if self.get_parameter("use_prior").value else None
         if not shown.data and prior is None:
             raise NotReady(
@@ -164,6 +159,20 @@ class Adaptation(CmlNode):
                 position, orientation = self._frames.to_base(self._goal.header.frame_id, *pose)
                 return ToolGoal(position, orientation if any(orientation) else None)
         return None
+
+
+def _plan_answer(result: Plan, reference: Reference | None) -> str:
+    """What the service says of a certified plan."""
+    takes = len(reference.takes) if reference else 0
+    clearance = lower_bound(float(result.certificate.clearance))
+    answer = (
+        f"certified {result.trajectory.duration:.1f} s of motion with {clearance} of clearance, "
+        f"from {takes} demonstration(s) and {len(result.scene.obstacles)} obstacle(s)"
+    )
+    if result.risk:
+        answer += f"; {risk_statement(result.risk)}"
+    reference_notes = reference.notes if reference else ()
+    return messages.with_warnings(answer, [*reference_notes, *result.notes])
 
 
 def main() -> None:

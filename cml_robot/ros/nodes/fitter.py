@@ -36,9 +36,8 @@ class Fitter(CmlNode):
         self._profile = self.robot_source
         self._store = Store()
         if not self.setting("skill", "", "The skill that is taught and planned", changeable=True):
-            self.set_parameters(
-                [Parameter("skill", value=last_taught(self._store, self._robot) or "default")]
-            )
+            resumed = last_taught(self._store, self._robot) or "default"
+            self.set_parameters([Parameter("skill", value=resumed)])
         self._store.tasks(self._skill)  # refuses a bad name
         self.add_on_set_parameters_callback(self._check_settings)
         self._task = OpenTask(self._skill)
@@ -95,12 +94,14 @@ class Fitter(CmlNode):
             self.announce("task_opened", skill=self._task.skill, demonstrations=len(self._task.takes))
 
     async def _reread(self, skill: str) -> None:
-        self._adopt(await self.in_background(partial(self._task.reread, self._store, self._robot, skill)))
+        task = await self.in_background(partial(self._task.reread, self._store, self._robot, skill))
+        self._adopt(task)
 
     def _adopt(self, task: OpenTask) -> None:
         if task is not self._task or not self._published.payload.skill:
             self._task = task
-            self._published.publish(Payload(task.reference.to_bytes() if task.reference else b"", task.skill))
+            data = task.reference.to_bytes() if task.reference else b""
+            self._published.publish(Payload(data, task.skill))
 
     async def _catch_up(self) -> None:
         await self.settle()
@@ -139,7 +140,8 @@ class Fitter(CmlNode):
         self._busy = False
 
     async def _accept(self, offers: list[Offer]) -> None:
-        skill, began = offers[0].skill, time.monotonic()
+        skill = offers[0].skill
+        began = time.monotonic()
         offers[0].unwritten = True
         await self._reread(skill)
         offers[0].unwritten = False
@@ -152,7 +154,8 @@ class Fitter(CmlNode):
             number, index = await self.in_background(
                 partial(self._store.add_take, skill, take, robot=self._profile)
             )
-            stored[index], offer.unwritten = take, False
+            stored[index] = take
+            offer.unwritten = False
             notes = list(reference.notes)
             place = {"skill": skill, "task": number, "take": index, "samples": len(take.times)}
             self.announce("demonstration_accepted", name=take.name, **place, **offer.counts, notes=notes)
@@ -178,27 +181,31 @@ class Fitter(CmlNode):
             task = self._task
             if task.number is None or not task.takes:
                 raise InputError(f"the current task of skill '{task.skill}' has no take")
-            await self.in_background(
-                partial(self._store.remove_take, task.skill, task.number, max(task.takes))
-            )
-            self.announce("demonstration_removed", skill=task.skill, task=task.number, take=max(task.takes))
+            last = max(task.takes)
+            await self.in_background(partial(self._store.remove_take, task.skill, task.number, last))
+            self.announce("demonstration_removed", skill=task.skill, task=task.number, take=last)
             await self._reread(task.skill)
-        return f"removed take {max(task.takes)} of task {task.number} of skill '{task.skill}'"
+        return f"removed take {last} of task {task.number} of skill '{task.skill}'"
 
     async def _new_task(self) -> str:
         await self._recording.require_idle()
-        skill, scene = self._skill, None
+        skill = self._skill
+        scene = None
         if self._scene.has_owner():
             with contextlib.suppress(CmlError):  # demonstrations are worth keeping without their scene
-                scene = formats.scene_from_bytes((await self._scene.current()).data)
+                known_scene = await self._scene.current()
+                scene = formats.scene_from_bytes(known_scene.data)
         await self.settle()
         async with self._turn():
-            self._task = self._task if self._task.skill == skill else OpenTask(skill)
+            if self._task.skill != skill:
+                self._task = OpenTask(skill)
             with contextlib.suppress(InputError):  # this is also the way out of a task that cannot be fitted
                 await self._reread(skill)
-            count, notes = len(self._task.takes), self._task.reference.notes if self._task.reference else ()
+            count = len(self._task.takes)
+            notes = self._task.reference.notes if self._task.reference else ()
             outcome = "there was no demonstration to learn from"
-            if await self.in_background(partial(self._store.finish_task, skill, scene)) is not None:
+            finished = await self.in_background(partial(self._store.finish_task, skill, scene))
+            if finished is not None:
                 self._sender.send_soon(skill)
                 self.announce("task_stored", skill=skill, demonstrations=count)
                 outcome = f"{count} demonstration(s) of skill '{skill}' were stored and handed to the learner"

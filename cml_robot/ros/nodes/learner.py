@@ -79,8 +79,10 @@ class Learner(CmlNode):
 
     def _store_task(self, payload: Payload) -> str:
         """Store a task unless it is there already, as when the fitter shares this store. Return its digest."""
-        skill, (takes, scene) = payload.skill, task_from_bytes(payload.data)
-        key, stored = digest(takes), [task for task in self._store.tasks(skill) if task.finished]
+        skill = payload.skill
+        takes, scene = task_from_bytes(payload.data)
+        key = digest(takes)
+        stored = [task for task in self._store.tasks(skill) if task.finished]
         for task in reversed(stored):
             if (skill, task.number) not in self._digests:
                 with contextlib.suppress(InputError):  # a damaged task is reported when it is learned from

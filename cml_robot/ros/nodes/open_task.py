@@ -27,13 +27,17 @@ class OpenTask:
     def reread(self, store: Store, robot: Robot, skill: str) -> OpenTask:
         """That skill's open task now: this very one if nobody has changed it."""
         stored = store.open_task(skill)
-        number, takes = (stored.number, stored.takes) if stored else (None, {})
+        number = stored.number if stored else None
+        takes = stored.takes if stored else {}
         if (skill, number, list(takes)) == (self.skill, self.number, list(self.takes)):
             return self
+        if not takes:
+            return OpenTask(skill, number, takes)
         try:
-            return OpenTask(skill, number, takes, fit(list(takes.values()), robot)[1] if takes else None)
+            _, reference = fit(list(takes.values()), robot)
         except InputError as error:
             raise InputError(f"the stored task {number} of skill '{skill}': {error}") from None
+        return OpenTask(skill, number, takes, reference)
 
 
 def fit(takes: Sequence[Demonstration], robot: Robot) -> tuple[list[Demonstration], Reference]:

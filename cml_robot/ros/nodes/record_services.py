@@ -30,7 +30,14 @@ class Offer:
 
 
 class RecordServices:
-    """``skill`` gives the current skill. ``store`` returns once an offer is stored or refused."""
+    """The fitter's services under cml/record, except undo.
+
+    Args:
+        node: Serves them.
+        robot: Whose joints are recorded.
+        skill: Gives the current skill.
+        store: Returns once an offer is stored or refused.
+    """
 
     def __init__(
         self,
@@ -39,7 +46,9 @@ class RecordServices:
         skill: Callable[[], str],
         store: Callable[[Offer], Awaitable[object]],
     ) -> None:
-        self._node, self._skill, self._store = node, skill, store
+        self._node = node
+        self._skill = skill
+        self._store = store
         self._recorder = Recorder(node, robot)
         self._recording: str | None = None  # its skill
         self._recorded: Offer | None = None  # kept until it is on disk, or found faulty
@@ -79,7 +88,8 @@ class RecordServices:
     async def _stop_recording(self) -> str:
         async with self._switch():
             if self._recording:
-                skill, self._recording = self._recording, None
+                skill = self._recording
+                self._recording = None
                 self._recorded = await self._end_recording(skill)
             if (offer := self._recorded) is None:
                 raise CmlError(f"nothing is being recorded; call /{names.RECORD_START} first")
@@ -100,7 +110,11 @@ class RecordServices:
         counts = {"messages": log.messages, "lost": log.lost}
         self._node.announce("recording_stopped", **counts)
 
-        return Offer(skill, lambda name: log.demonstration(name, stopped)[0].noting(*unheard), counts)
+        def read(name: str) -> Demonstration:
+            take, _ = log.demonstration(name, stopped)
+            return take.noting(*unheard)
+
+        return Offer(skill, read, counts)
 
     async def _discard_recording(self) -> str:
         async with self._switch():

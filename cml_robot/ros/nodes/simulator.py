@@ -36,7 +36,8 @@ _FAULTS: dict[str, tuple[float | bool, str]] = {
 class SimulatorNode(CmlNode):
     def __init__(self) -> None:
         super().__init__("cml_simulator")
-        self._robot = robot = self.load_robot()
+        robot = self.load_robot()
+        self._robot = robot
         controller = self.setting("controller", names.CONTROLLER, "Name of the controller to stand in for")
         gripper = self.setting("gripper_controller", "gripper_controller", "Name of the gripper's controller")
         rate = self.setting("rate", 50.0, "Joint states a second")
@@ -44,17 +45,20 @@ class SimulatorNode(CmlNode):
             raise InputError(f"rate must be a positive number, not {rate}")
         for name, (default, description) in _FAULTS.items():
             self.setting(name, default, description, changeable=True)
-        if not (answer := _check_faults(self.get_parameters(list(_FAULTS)))).successful:
+        answer = _check_faults(self.get_parameters(list(_FAULTS)))
+        if not answer.successful:
             raise InputError(answer.reason)
         self.add_on_set_parameters_callback(_check_faults)
         self._random = np.random.default_rng(0)
-        self._simulator = simulator = Simulator(
-            robot, gui=self.setting("gui", False, "Open PyBullet's window")
-        )
+        gui = self.setting("gui", False, "Open PyBullet's window")
+        simulator = Simulator(robot, gui=gui)
+        self._simulator = simulator
         self._drive = simulator.positions  # the command, after the lag
-        self._time, self._wall_origin, self._last_moved = 0.0, time.monotonic(), -math.inf
+        self._time = 0.0
+        self._wall_origin = time.monotonic()
+        self._last_moved = -math.inf
         self._run: list[tuple[float, np.ndarray, Measurement]] = []
-        self._least = math.inf  # clearance since the last message
+        self._least_clearance = math.inf  # clearance since the last message
         self._states = self.create_publisher(JointState, names.JOINT_STATES, 10)
         self._clearance = self.create_publisher(Float64, names.CLEARANCE, 10)
         self._measured = self.create_publisher(UInt8MultiArray, names.MEASURED_RUN, latched())
@@ -87,11 +91,13 @@ class SimulatorNode(CmlNode):
 
     def _catch_up(self) -> None:
         self._wall_origin = max(self._wall_origin, time.monotonic() - self._time - _LONGEST_CATCH_UP)
-        for _ in range(int((time.monotonic() - self._wall_origin - self._time) / self._simulator.time_step)):
+        behind = time.monotonic() - self._wall_origin - self._time  # s
+        for _ in range(int(behind / self._simulator.time_step)):
             self._step()
 
     def _step(self) -> None:
-        simulator, step = self._simulator, self._simulator.time_step
+        simulator = self._simulator
+        step = self._simulator.time_step
         self._time += step
         wanted, rates = self._controller.advance(step, self._fault("speed_scaling"))
         if self._controller.moving or np.abs(wanted - self._drive).max() > _CAUGHT_UP:
@@ -106,7 +112,7 @@ class SimulatorNode(CmlNode):
         simulator.step()
         if self._time <= self._last_moved + _SETTLING:
             measurement = simulator.measure()
-            self._least = min(self._least, measurement.clearance)
+            self._least_clearance = min(self._least_clearance, measurement.clearance)
             self._run.append((self._time, simulator.positions, measurement))
         elif self._run:
             self._report(self._run)
@@ -119,12 +125,15 @@ class SimulatorNode(CmlNode):
         if not self._fault("dropout"):
             self._publish_joints()
         self._controller.publish(self._fault("speed_scaling"))
-        least = self._least if self._least < math.inf else self._simulator.measure().clearance
+        least = (
+            self._least_clearance if self._least_clearance < math.inf else self._simulator.measure().clearance
+        )
         self._clearance.publish(Float64(data=least))
-        self._least = math.inf
+        self._least_clearance = math.inf
 
     def _publish_joints(self) -> None:
-        (positions, velocities), held = self._measure().tolist(), self._simulator.held_states
+        positions, velocities = self._measure().tolist()
+        held = self._simulator.held_states
         state = JointState(
             name=[*self._robot.joint_names, *held],
             position=positions + [position for position, _ in held.values()],
@@ -137,7 +146,8 @@ class SimulatorNode(CmlNode):
         times, positions, measurements = zip(*run, strict=True)
         clearances = np.array([measurement.clearance for measurement in measurements])
         touching = np.array([0] + [measurement.contacts > 0 for measurement in measurements])
-        least, collisions = float(clearances.min()), int(np.sum(np.diff(touching) > 0))
+        least = float(clearances.min())
+        collisions = int(np.sum(np.diff(touching) > 0))
         execution = Execution(least, collisions, np.array(times) - times[0], np.array(positions), clearances)
         self._measured.publish(Payload(formats.execution_to_bytes(execution)).to_message())
         self.announce("run_measured", min_clearance_m=least, collisions=collisions)
@@ -145,7 +155,8 @@ class SimulatorNode(CmlNode):
 
 def _check_faults(parameters: list[Any]) -> SetParametersResult:
     for parameter in parameters:
-        name, value = parameter.name, parameter.value
+        name = parameter.name
+        value = parameter.value
         if name in _FAULTS and not (isinstance(value, float | bool) and 0 <= value < math.inf):
             return SetParametersResult(successful=False, reason=f"{name} must be 0 or more, not {value}")
     return SetParametersResult(successful=True)

@@ -39,9 +39,8 @@ def learner_topic(node: CmlNode, name: str) -> str:
 
 def digest(takes: list[Demonstration]) -> str:
     """The same for the same takes, in any store."""
-    return hashlib.sha256(
-        b"".join(take.times.tobytes() + take.positions.tobytes() for take in takes)
-    ).hexdigest()
+    samples = b"".join(take.times.tobytes() + take.positions.tobytes() for take in takes)
+    return hashlib.sha256(samples).hexdigest()
 
 
 def task_to_bytes(takes: list[Demonstration], scene: Scene | None) -> bytes:
@@ -60,27 +59,31 @@ class TaskSender:
     """The fitter's end. It also tells the learner which skill's prior is wanted here."""
 
     def __init__(self, node: CmlNode, store: Store, skill: Callable[[], str]) -> None:
-        self._node, self._store, self._skill = node, store, skill
+        self._node = node
+        self._store = store
+        self._skill = skill
         self._skills: dict[str, None] = {}  # that may have undelivered tasks
         self._wanted = ""
         self._sent: dict[str, tuple[str, StoredTask]] = {}
         self._due = 0.0
         self._reported: set[str] = set()  # why tasks cannot be read
         self._tasks = node.create_publisher(UInt8MultiArray, learner_topic(node, names.FINISHED_TASKS), 10)
-        self._wish = node.create_publisher(String, learner_topic(node, names.WANTED_SKILL), latched())
+        self._wanted_skill = node.create_publisher(String, learner_topic(node, names.WANTED_SKILL), latched())
         node.create_subscription(String, learner_topic(node, names.RECEIVED_TASKS), self._acknowledged, 100)
         node.every(0.25, self._look)
 
     def send_soon(self, skill: str) -> None:
         """Call when a task of the skill has been finished."""
-        self._skills[skill], self._due = None, 0.0
+        self._skills[skill] = None
+        self._due = 0.0
         self._look()
 
     def _look(self) -> None:
         if self._wanted != self._skill():
             self._wanted = self._skill()
-            self._wish.publish(String(data=self._wanted))
-            self._skills[self._wanted], self._due = None, 0.0
+            self._wanted_skill.publish(String(data=self._wanted))
+            self._skills[self._wanted] = None
+            self._due = 0.0
         if self._skills and time.monotonic() > self._due and self._tasks.get_subscription_count():
             self._due = time.monotonic() + _RETRY
             self._node.spawn(self._send_next)
@@ -99,7 +102,8 @@ class TaskSender:
                     self._node.announce("task_unreadable", skill=skill, reason=fault)
             if found:
                 task, key, data = found
-                self._skills[skill], self._sent[f"{skill}/{key}"] = None, (skill, task)
+                self._skills[skill] = None
+                self._sent[f"{skill}/{key}"] = (skill, task)
                 self._tasks.publish(Payload(data, skill).to_message())
 
     def _undelivered(self, skill: str) -> tuple[tuple[StoredTask, str, bytes] | None, list[str]]:

@@ -62,22 +62,24 @@ class Viewer(CmlNode):
                 *(each for group in self._groups.values() for each in group),
             ]
             for index, marker in enumerate(markers):
-                marker.id, marker.header.frame_id = index, self._robot.base_link
+                marker.id = index
+                marker.header.frame_id = self._robot.base_link
             self._publisher.publish(MarkerArray(markers=markers))
 
         return receive
 
 
 def _reference(robot: Robot, data: bytes) -> list[Marker]:
-    reference, joints = Reference.from_bytes(data).ordered(robot.joint_names), len(robot.joint_names)
+    reference = Reference.from_bytes(data).ordered(robot.joint_names)
+    joints = len(robot.joint_names)
     markers = [
         _line("demonstrations", robot, take[:: 1 + len(take) // 400], 0.002) for take in reference.takes
     ]
     picks = np.linspace(0, len(reference.times) - 1, 30).astype(int)
     poses, jacobians = robot.tool_jacobian(reference.positions[picks])
-    spreads = (
-        jacobians[:, :3] @ reference.covariance[picks, :joints, :joints] @ jacobians[:, :3].transpose(0, 2, 1)
-    )
+    linear = jacobians[:, :3]
+    joint_covariances = reference.covariance[picks, :joints, :joints]
+    spreads = linear @ joint_covariances @ linear.transpose(0, 2, 1)
     diameters = 2 * np.sqrt(np.diagonal(spreads, axis1=1, axis2=2))  # one standard deviation along each axis
     return markers + [
         _marker("spread", Marker.SPHERE, size, pose[:3, 3]) for pose, size in zip(poses, diameters)
@@ -92,17 +94,19 @@ def _scene(robot: Robot, data: bytes) -> list[Marker]:
 
 def _plan(robot: Robot, data: bytes) -> list[Marker]:
     plan = Plan.from_bytes(data)
-    trajectory, proof = plan.trajectory, plan.certificate
+    trajectory = plan.trajectory
+    certificate = plan.certificate
     markers = [_line("plan", robot, trajectory.sample(np.linspace(0, trajectory.duration, 400)), 0.005)]
-    if proof.time is not None and proof.link in robot.link_names:
-        link = robot.link_names.index(proof.link)
-        pose = robot.link_poses(trajectory.sample(proof.time))[link]
-        corners = transform(
-            pose, np.concatenate([hull.vertices for hull in robot.hulls if hull.link == link])
-        )
+    if certificate.time is not None and certificate.link in robot.link_names:
+        link = robot.link_names.index(certificate.link)
+        pose = robot.link_poses(trajectory.sample(certificate.time))[link]
+        vertices = np.concatenate([hull.vertices for hull in robot.hulls if hull.link == link])
+        corners = transform(pose, vertices)
         markers.append(_marker("tightest", Marker.SPHERE_LIST, [0.006] * 3, points=corners))
-        markers.append(_marker("tightest", Marker.TEXT_VIEW_FACING, [0.03] * 3, pose[:3, 3] + [0, 0, 0.15]))
-        markers[-1].text = f"{1000 * proof.clearance:.1f} mm from {proof.obstacle} at {proof.time:.1f} s"
+        label = _marker("tightest", Marker.TEXT_VIEW_FACING, [0.03] * 3, pose[:3, 3] + [0, 0, 0.15])
+        millimetres = 1000 * certificate.clearance
+        label.text = f"{millimetres:.1f} mm from {certificate.obstacle} at {certificate.time:.1f} s"
+        markers.append(label)
     return markers
 
 
@@ -119,9 +123,8 @@ def _shape(group: str, shape: Shape) -> Marker:
         marker = _marker(group, Marker.CYLINDER, [2 * shape.radius] * 2 + [shape.height], shape.position)
     else:
         assert isinstance(shape, Mesh)
-        marker = _marker(
-            group, Marker.TRIANGLE_LIST, [1] * 3, shape.position, shape.vertices[shape.faces.ravel()]
-        )
+        corners = shape.vertices[shape.faces.ravel()]
+        marker = _marker(group, Marker.TRIANGLE_LIST, [1] * 3, shape.position, corners)
     marker.pose.orientation = Quaternion(**dict(zip("xyzw", shape.orientation)))
     return marker
 
@@ -136,7 +139,8 @@ def _marker(
     marker = Marker(
         ns=group, type=kind, scale=Vector3(**_xyz(size)), points=[Point(**_xyz(each)) for each in points]
     )
-    marker.pose.position, marker.color = Point(**_xyz(at)), ColorRGBA(**dict(zip("rgba", _COLOURS[group])))
+    marker.pose.position = Point(**_xyz(at))
+    marker.color = ColorRGBA(**dict(zip("rgba", _COLOURS[group])))
     return marker
 
 

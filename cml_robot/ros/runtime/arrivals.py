@@ -69,14 +69,16 @@ class Arrivals:
     """The publishers of one topic that a node reads reliably."""
 
     def __init__(self, node: Node, topic: str) -> None:
-        self._node, self._topic = node, topic
+        self._node = node
+        self._topic = topic
         self._due: dict[bytes, float] = {}  # by when each publisher's first message would have come
 
     def look(self) -> list[Any]:
         """Note the publishers that have appeared, and return all."""
         publishers = self._node.get_publishers_info_by_topic(self._topic)
         due = time.monotonic() + HEARTBEAT
-        self._due = {gid: self._due.get(gid, due) for gid in (bytes(p.endpoint_gid) for p in publishers)}
+        gids = [bytes(publisher.endpoint_gid) for publisher in publishers]
+        self._due = {gid: self._due.get(gid, due) for gid in gids}
         return publishers
 
     def delivered(self, info: Mapping[str, Any]) -> None:

@@ -30,7 +30,8 @@ class Payload:
 
     @classmethod
     def from_message(cls, message: UInt8MultiArray) -> Payload:
-        return cls(bytes(message.data), message.layout.dim[0].label if message.layout.dim else "")
+        skill = message.layout.dim[0].label if message.layout.dim else ""
+        return cls(bytes(message.data), skill)
 
     def to_message(self) -> UInt8MultiArray:
         message = UInt8MultiArray(data=array.array("B", self.data))
@@ -76,7 +77,8 @@ class Followed:
     """A follower's end. It spends no time on new values while ``paused`` holds."""
 
     def __init__(self, node: CmlNode, topic: str, paused: Callable[[], bool] = lambda: False) -> None:
-        self._node, self._topic = node, topic
+        self._node = node
+        self._topic = topic
         self._latest = Payload()
         self._digest = self._latest.digest
         self._sync = node.client(f"{topic}/sync")
