@@ -16,7 +16,8 @@ from cml_robot.demos.demonstration import Demonstration
 from cml_robot.motion.warping import arc_length, interpolate, resample_evenly, warp
 from cml_robot.util.arrays import Array
 
-_TIME_SHARE = 0.3
+_TIME_SHARE = 0.3  # of the phase; the rest is distance
+_FEWEST_PHASES = 160
 _MOST_PHASES = 12_000
 _BAND = 240  # samples by which a take may run ahead of another: about twice the motion's extent
 
@@ -39,46 +40,92 @@ class Aligned:
 def align(takes: Sequence[Demonstration]) -> Aligned:
     """Warp trimmed takes, all with the same joints, onto the most typical one."""
     arcs = [arc_length(take.positions) for take in takes]
-    windings = np.median(
-        [arc[-1] / np.linalg.norm(np.ptp(take.positions, axis=0)) for arc, take in zip(arcs, takes)]
-    )
-    count = int(np.clip(60 * windings, 160, _MOST_PHASES))
+    count = _phase_count(takes, arcs)
     paths = np.array([resample_evenly(take.positions, 2 * count) for take in takes])
-    typical = paths[np.linalg.norm(paths - np.median(paths, axis=0), axis=2).sum(axis=1).argmin()]
-    reached = np.array([arc[-1] * _progress(path, typical) for path, arc in zip(paths, arcs)])
-    clocks = [np.interp(distance, arc, take.times) for distance, arc, take in zip(reached, arcs, takes)]
+    typical = _most_typical(paths)
 
-    # The median step ignores a pause that only some takes make.
-    steps = np.median(gaussian_filter1d(np.diff(clocks), 2.0, axis=1), axis=0) + 1e-9
-    steps *= np.median([take.duration for take in takes]) / steps.sum()
-    lengths, moving = np.diff(reached).mean(axis=0), np.minimum(steps, 4 * np.median(steps))
-    phase = np.r_[
-        0, np.cumsum((1 - _TIME_SHARE) * lengths / lengths.sum() + _TIME_SHARE * moving / moving.sum())
-    ]
-    even = np.linspace(0, phase[-1], count)
-    distances = interpolate(even, phase, reached.T).T
+    # How far each take has come, and when, at each point of the typical path.
+    reached = np.array([arc[-1] * _progress(path, typical) for path, arc in zip(paths, arcs)])
+    time_steps = _typical_time_steps(takes, _times_at(takes, arcs, reached))
+    phases = _phases(np.diff(reached).mean(axis=0), time_steps)
+
+    even_phases = np.linspace(0, phases[-1], count)
+    distances = interpolate(even_phases, phases, reached.T).T
+    positions = [interpolate(along, arc, take.positions) for along, arc, take in zip(distances, arcs, takes)]
     return Aligned(
-        np.array([interpolate(at, arc, take.positions) for at, arc, take in zip(distances, arcs, takes)]),
-        np.array([np.interp(at, arc, take.times) for at, arc, take in zip(distances, arcs, takes)]),
-        np.interp(even, phase, np.r_[0, np.cumsum(steps)]),
+        positions=np.array(positions),
+        own_times=_times_at(takes, arcs, distances),
+        times=np.interp(even_phases, phases, _running_sum(time_steps)),
     )
+
+
+def _phase_count(takes: Sequence[Demonstration], arcs: Sequence[Array]) -> int:
+    """More phases for a path that is long for its extent, as one that winds is."""
+    windings = [arc[-1] / _extent(take.positions) for arc, take in zip(arcs, takes)]
+    return int(np.clip(60 * np.median(windings), _FEWEST_PHASES, _MOST_PHASES))
+
+
+def _most_typical(paths: Array) -> Array:
+    """Of paths (H, N, D), the one (N, D) that is nearest to their median."""
+    deviations = np.linalg.norm(paths - np.median(paths, axis=0), axis=2)
+    return paths[deviations.sum(axis=1).argmin()]
+
+
+def _times_at(takes: Sequence[Demonstration], arcs: Sequence[Array], distances: Array) -> Array:
+    """When each take had covered its row of distances (H, N), given its samples' arc lengths: (H, N), s."""
+    return np.array([np.interp(along, arc, take.times) for along, arc, take in zip(distances, arcs, takes)])
+
+
+def _typical_time_steps(takes: Sequence[Demonstration], times: Array) -> Array:
+    """From the takes' times (H, N) at matched points, steps (N - 1,) in s that sum to the median duration."""
+    smooth_steps = gaussian_filter1d(np.diff(times), 2.0, axis=1)
+    # The median step ignores a pause that only some takes make.
+    steps = np.median(smooth_steps, axis=0) + 1e-9
+    duration = np.median([take.duration for take in takes])
+    return steps * (duration / steps.sum())
+
+
+def _phases(lengths: Array, time_steps: Array) -> Array:
+    """The phase (N,), from 0 to 1, of points that are ``lengths`` (N - 1,) and ``time_steps`` (N - 1,) apart."""
+    moving_time = np.minimum(time_steps, 4 * np.median(time_steps))
+    from_distance = (1 - _TIME_SHARE) * lengths / lengths.sum()
+    from_time = _TIME_SHARE * moving_time / moving_time.sum()
+    return _running_sum(from_distance + from_time)
 
 
 def _progress(path: Array, typical: Array) -> Array:
-    """The share (N,) of ``path`` (N, D) covered at each point of ``typical`` (N, D)."""
-    even = np.linspace(0, 1, len(path))
+    """The share (N,) of ``path`` (N, D) covered at each point of ``typical`` (N, D), by dynamic time warping."""
+    shares = np.linspace(0, 1, len(path))
     if np.array_equal(path, typical):
-        return even
-    # Takes that begin or end elsewhere should still match by shape, and corner should meet corner.
-    shifted = path + np.outer(1 - even, typical[0] - path[0]) + np.outer(even, typical[-1] - path[-1])
-    size = np.linalg.norm(np.ptp(typical, axis=0))
-    ours, theirs = (np.c_[points, 0.08 * size * _headings(points)] for points in (typical, shifted))
-    pairs = warp(ours, theirs, stiffness=0.04 * size, band=_BAND)[1]
-    matched = np.bincount(pairs[:, 0], even[pairs[:, 1]]) / np.bincount(pairs[:, 0])
-    steps = gaussian_filter1d(np.diff(np.r_[0, matched[1:-1], 1]), 3.0)
-    return np.r_[0, np.cumsum(steps)] / steps.sum()
+        return shares
+    # Takes that begin or end elsewhere should still match by shape.
+    start_shift = np.outer(1 - shares, typical[0] - path[0])
+    end_shift = np.outer(shares, typical[-1] - path[-1])
+    shifted = path + start_shift + end_shift
+    # With headings among the features, corner meets corner.
+    extent = _extent(typical)
+    typical_features = np.c_[typical, 0.08 * extent * _headings(typical)]
+    path_features = np.c_[shifted, 0.08 * extent * _headings(shifted)]
+    _, pairs = warp(typical_features, path_features, stiffness=0.04 * extent, band=_BAND)
+
+    on_typical, on_path = pairs.T
+    mean_shares = np.bincount(on_typical, shares[on_path]) / np.bincount(on_typical)
+    pinned_shares = np.r_[0, mean_shares[1:-1], 1]
+    steps = gaussian_filter1d(np.diff(pinned_shares), 3.0)
+    return _running_sum(steps) / steps.sum()
 
 
 def _headings(path: Array) -> Array:
+    """Smoothed unit tangents (N, D) of a path (N, D)."""
     steps = gaussian_filter1d(np.gradient(path, axis=0), 2.0, axis=0)
-    return steps / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-12)
+    lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+    return steps / (lengths + 1e-12)
+
+
+def _extent(path: Array) -> float:
+    """The diagonal of the bounding box of a path (N, D)."""
+    return float(np.linalg.norm(np.ptp(path, axis=0)))
+
+
+def _running_sum(steps: Array) -> Array:
+    return np.r_[0, np.cumsum(steps)]

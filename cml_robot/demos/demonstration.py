@@ -42,29 +42,31 @@ class Demonstration:
         times = finite_array(self.times, (None,), f"{self.label}: times")
         if len(times) < 2:
             raise InputError(f"{self.label}: needs at least two samples, and has {len(times)}")
-        if (np.diff(times) <= 0).any():
-            raise InputError(
-                f"{self.label}: time does not increase at sample {np.argmax(np.diff(times) <= 0) + 2}"
-            )
+        stalled = np.flatnonzero(np.diff(times) <= 0)
+        if len(stalled):
+            raise InputError(f"{self.label}: time does not increase at sample {stalled[0] + 2}")
         self._refuse_missing(names, times)
         positions = finite_array(self.positions, (len(times), len(names)), f"{self.label}: positions")
-        for field, value in (("joint_names", names), ("times", times), ("positions", positions)):
-            object.__setattr__(self, field, value)
+        distinct_notes = tuple(dict.fromkeys(map(str, self.notes)))
+        object.__setattr__(self, "joint_names", names)
+        object.__setattr__(self, "times", times)
+        object.__setattr__(self, "positions", positions)
         object.__setattr__(self, "gripper", as_events(self.gripper))
-        object.__setattr__(self, "notes", tuple(dict.fromkeys(map(str, self.notes))))
+        object.__setattr__(self, "notes", distinct_notes)
 
     def _refuse_missing(self, names: Sequence[str], times: Array) -> None:
+        """Name the joint and time of the first position that is not finite. Other faults are left to the caller."""
         given = self.positions
-        if (
-            isinstance(given, np.ndarray)
-            and given.dtype.kind == "f"
-            and given.shape == (len(times), len(names))
-        ):
-            for sample, joint in np.argwhere(~np.isfinite(given))[:1]:
-                raise InputError(
-                    f"{self.label}: positions must be finite, and {names[joint]} is {given[sample, joint]} "
-                    f"at {times[sample] - times[0]:.2f} s (sample {sample + 1})"
-                )
+        is_float_array = isinstance(given, np.ndarray) and given.dtype.kind == "f"
+        if not is_float_array or given.shape != (len(times), len(names)):
+            return
+        missing = np.argwhere(~np.isfinite(given))
+        if len(missing):
+            sample, joint = missing[0]
+            raise InputError(
+                f"{self.label}: positions must be finite, and {names[joint]} is {given[sample, joint]} "
+                f"at {times[sample] - times[0]:.2f} s (sample {sample + 1})"
+            )
 
     @property
     def label(self) -> str:
@@ -96,9 +98,8 @@ class Demonstration:
         if self.notes:
             meta["notes"] = self.notes
         version = FORMAT_VERSION if self.notes else 1  # so that a sound take keeps its bytes
-        return archive.pack(
-            "demonstration", version, meta, {"times": self.times, "positions": self.positions}
-        )
+        arrays = {"times": self.times, "positions": self.positions}
+        return archive.pack("demonstration", version, meta, arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Demonstration:
@@ -106,10 +107,10 @@ class Demonstration:
         meta, arrays = archive.unpack(data, "demonstration", FORMAT_VERSION)
         with archive.reading("demonstration"):
             return cls(
-                meta["joint_names"],
-                arrays["times"],
-                arrays["positions"],
-                meta["name"],
-                meta.get("gripper", ()),
-                meta.get("notes", ()),
+                joint_names=meta["joint_names"],
+                times=arrays["times"],
+                positions=arrays["positions"],
+                name=meta["name"],
+                gripper=meta.get("gripper", ()),
+                notes=meta.get("notes", ()),
             )

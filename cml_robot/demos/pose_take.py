@@ -38,31 +38,32 @@ class PoseTake:
     notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for sample in np.flatnonzero(np.diff(self.times) <= 0):
-            raise InputError(f"{self.name}: time does not increase at sample {sample + 2}")
+        stalled = np.flatnonzero(np.diff(self.times) <= 0)
+        if len(stalled):
+            raise InputError(f"{self.name}: time does not increase at sample {stalled[0] + 2}")
 
     def travel(self) -> Array:
         """Distance covered up to each sample, (N,), m: the sum of √(|Δp|² + (0.3 m · angle)²)."""
         turns = _angles(self.rotations[1:], self.rotations[:-1])
-        steps = np.hypot(np.linalg.norm(np.diff(self.positions, axis=0), axis=1), _RADIUS * turns)
+        distances = np.linalg.norm(np.diff(self.positions, axis=0), axis=1)
+        steps = np.hypot(distances, _RADIUS * turns)
         return np.r_[0, np.cumsum(steps)]
 
     def at(self, times: Array) -> tuple[Array, Array]:
-        """Positions (K, 3) on straight lines, and rotations (K, 3, 3) on geodesics, between the samples."""
+        """At times (K,) in s: positions (K, 3) on straight lines, and rotations (K, 3, 3) on geodesics."""
         times = np.clip(times, self.times[0], self.times[-1])
-        rotations = Slerp(self.times, Rotation.from_matrix(self.rotations))(times).as_matrix()
-        return interpolate(times, self.times, self.positions), rotations
+        positions = interpolate(times, self.times, self.positions)
+        slerp = Slerp(self.times, Rotation.from_matrix(self.rotations))
+        return positions, slerp(times).as_matrix()
 
     def smoothed(self, seconds: float) -> PoseTake:
         """Gaussian means over about this time; of rotations the chordal one, argmin_R Σ wᵢ ‖R − Rᵢ‖²."""
-        width = min(seconds / float(np.median(np.diff(self.times))), len(self.times) / 50)
-        positions, means = (
-            gaussian_filter1d(values, max(width, 0.01), axis=0, mode="nearest")
-            for values in (self.positions, self.rotations)
-        )
-        left, _, right = np.linalg.svd(means)
-        left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
-        return replace(self, positions=positions, rotations=left @ right)
+        period = float(np.median(np.diff(self.times)))
+        width = min(seconds / period, len(self.times) / 50)  # samples
+        width = max(width, 0.01)
+        positions = gaussian_filter1d(self.positions, width, axis=0, mode="nearest")
+        mean_matrices = gaussian_filter1d(self.rotations, width, axis=0, mode="nearest")
+        return replace(self, positions=positions, rotations=_nearest_rotations(mean_matrices))
 
     def errors(self, poses: Array) -> tuple[Array, Array]:
         """From each sample to poses (N, 4, 4): distances (N,) in m, and geodesic angles (N,) in rad."""
@@ -70,5 +71,14 @@ class PoseTake:
         return distances, _angles(poses[:, :3, :3], self.rotations)
 
 
+def _nearest_rotations(matrices: Array) -> Array:
+    """The rotations (N, 3, 3) nearest to matrices (N, 3, 3) in the Frobenius norm."""
+    left, _, right = np.linalg.svd(matrices)
+    handedness = np.linalg.det(left @ right)
+    left[:, :, 2] *= handedness[:, None]
+    return left @ right
+
+
 def _angles(first: Array, second: Array) -> Array:
+    """The geodesic angles (N,), rad, between rotations (N, 3, 3)."""
     return Rotation.from_matrix(first @ second.transpose(0, 2, 1)).magnitude()

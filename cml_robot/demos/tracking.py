@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,19 @@ from cml_robot.util.arrays import Array
 _SMOOTHING = 0.03  # s; keeps sensor noise from counting as travel
 _STEP = 0.01  # m of travel between waypoints
 _JUMP = 0.35  # rad or m in one step, beyond which the arm has changed branch
-_MISS = (1e-3, np.radians(0.5))  # m and rad by which a sample may be missed
+_POSITION_TOLERANCE = 1e-3  # m by which a sample may be missed
+_ANGLE_TOLERANCE = np.radians(0.5)
 _MARGIN = 0.3  # rad or m from a limit within which it repels
 _HEADROOM = 0.15  # m above the base's plane below which a joint counts as low
-_SEEDS = (24, 160)  # the second only if the first finds no clear path
+_SEED_COUNTS = (24, 160)  # the second only if the first finds no clear path
+_PATHS_TRIED = 4  # for each count of seeds
+
+
+class _Stuck(NamedTuple):
+    """Where the arm could not follow: the index of a take, and that of a waypoint or sample in it."""
+
+    take: int
+    point: int
 
 
 def follow(takes: Sequence[PoseTake], robot: Robot) -> list[Demonstration]:
@@ -37,36 +47,40 @@ def follow(takes: Sequence[PoseTake], robot: Robot) -> list[Demonstration]:
         InputError: Naming the take and the sample that the arm cannot get to.
     """
     guides = [take.smoothed(_SMOOTHING) for take in takes]
+    # The tiny slope keeps travel increasing through a pause, so that it can be inverted.
     travels = [guide.travel() + 1e-9 * np.arange(len(guide.times)) for guide in guides]
-    shares = np.linspace(0, 1, 2 + int(max(travel[-1] for travel in travels) / _STEP))
-    clocks = [np.interp(shares * travel[-1], travel, take.times) for travel, take in zip(travels, takes)]
-    waypoints = [guide.at(clock) for guide, clock in zip(guides, clocks)]
-    positions, rotations = (np.stack(values, axis=1) for values in zip(*waypoints))
+    longest = max(travel[-1] for travel in travels)
+    shares = np.linspace(0, 1, 2 + int(longest / _STEP))
+    times = [np.interp(shares * travel[-1], travel, take.times) for travel, take in zip(travels, takes)]
+    waypoints = [guide.at(own_times) for guide, own_times in zip(guides, times)]
+    positions = np.stack([position for position, _ in waypoints], axis=1)
+    rotations = np.stack([rotation for _, rotation in waypoints], axis=1)
 
-    found: list[tuple[float, list[Demonstration]]] = []
-    for count in _SEEDS:
-        paths, (step, index) = _track(robot, positions, rotations, _seeds(robot, count))
-        stuck = index, int(np.searchsorted(takes[index].times[:-1], clocks[index][step]))
-        for touching, path in islice(_ranked(robot, paths), 4):
-            solved = [
-                _every_sample(robot, take, interpolate(travel / travel[-1], shares, path[:, index]))
-                for index, (take, travel) in enumerate(zip(takes, travels))
+    best = None
+    least_colliding = np.inf
+    for count in _SEED_COUNTS:
+        paths, lost = _track(robot, positions, rotations, _seeds(robot, count))
+        lost_time = times[lost.take][lost.point]
+        lost_sample = np.searchsorted(takes[lost.take].times[:-1], lost_time)
+        stuck = _Stuck(lost.take, int(lost_sample))
+        for colliding, path in islice(_ranked(robot, paths), _PATHS_TRIED):
+            seeds = [
+                interpolate(travel / travel[-1], shares, path[:, index])
+                for index, travel in enumerate(travels)
             ]
-            missed = [(index, int(good.argmin())) for index, (_, good) in enumerate(solved) if not good.all()]
-            if missed:
-                stuck = missed[0]
+            solved = _every_sample(robot, takes, seeds)
+            if isinstance(solved, _Stuck):
+                stuck = solved
                 continue
-            joints = [
-                Demonstration(robot.joint_names, t.times, q, t.name, t.gripper, t.notes)
-                for t, (q, _) in zip(takes, solved)
-            ]
-            if not touching:
-                return joints
-            found.append((touching, joints))
+            if not colliding:
+                return solved
+            if colliding < least_colliding:
+                best = solved
+                least_colliding = colliding
             break
-    if not found:
-        raise _refusal(robot, takes[stuck[0]], stuck[1])
-    return min(found, key=lambda entry: entry[0])[1]
+    if best is None:
+        raise _refusal(robot, takes[stuck.take], stuck.point)
+    return best
 
 
 def _seeds(robot: Robot, count: int) -> Array:
@@ -74,64 +88,88 @@ def _seeds(robot: Robot, count: int) -> Array:
     lower = np.maximum(robot.limits.lower, robot.home - np.pi)
     upper = np.minimum(robot.limits.upper, robot.home + np.pi)
     draws = np.random.default_rng(0).uniform(lower, upper, (count, len(lower)))
-    return robot.home + np.minimum(np.linspace(0, 2, count), 1)[:, None] * (draws - robot.home)
+    spread = np.minimum(np.linspace(0, 2, count), 1)
+    return robot.home + spread[:, None] * (draws - robot.home)
 
 
 def _solve(robot: Robot, positions: Array, rotations: Array, seeds: Array, steps: int) -> tuple[Array, Array]:
-    """Joint positions (N, D) for N poses, and whether each is near enough."""
+    """Joint positions (N, D) for N poses, from seeds (N, D), and whether each pose is reached (N,)."""
     joints = inverse_kinematics(robot, positions, rotations, seeds, steps)[0]
-    errors = pose_errors(robot.tool_pose(joints), positions, rotations).reshape(-1, 2, 3)
-    return joints, (np.linalg.norm(errors, axis=2) <= _MISS).all(axis=1)
+    errors = pose_errors(robot.tool_pose(joints), positions, rotations)
+    is_near = np.linalg.norm(errors[:, :3], axis=1) <= _POSITION_TOLERANCE
+    is_aligned = np.linalg.norm(errors[:, 3:], axis=1) <= _ANGLE_TOLERANCE
+    return joints, is_near & is_aligned
 
 
-def _crowding(robot: Robot, joints: Array) -> Array:
+def _limit_repulsion(robot: Robot, joints: Array) -> Array:
     """(..., D): from 0 at ``_MARGIN`` inside the limits to 1 at the lower and -1 at the upper one."""
-    low, high = joints - robot.limits.lower, robot.limits.upper - joints
-    return np.maximum(1 - low / _MARGIN, 0) - np.maximum(1 - high / _MARGIN, 0)
+    room_below = joints - robot.limits.lower
+    room_above = robot.limits.upper - joints
+    return np.maximum(1 - room_below / _MARGIN, 0) - np.maximum(1 - room_above / _MARGIN, 0)
 
 
 def _advance(
     robot: Robot, joints: Array, postures: Array, positions: Array, rotations: Array, steps: int
 ) -> tuple[Array, Array]:
-    """Move P postures' joints (P, H, D) to the H takes' next poses; also whether each got there (P, H)."""
-    wish = 0.05 * np.clip(postures[:, None] - joints, -0.3, 0.3) + 0.08 * _crowding(robot, joints)
-    targets = np.tile(positions, (len(joints), 1)), np.tile(rotations, (len(joints), 1, 1))
-    moved, good = _solve(robot, *targets, (joints + wish).reshape(-1, joints.shape[2]), steps)
-    return moved.reshape(joints.shape), good.reshape(joints.shape[:2])
+    """Move the arm, in each of P postures, to the next poses of H takes.
 
-
-def _track(robot: Robot, positions: Array, rotations: Array, seeds: Array) -> tuple[Array, tuple[int, int]]:
-    """Follow K waypoints of H takes, (K, H, 3) and (K, H, 3, 3).
+    Args:
+        joints: Where it is, (P, H, D).
+        postures: What its spare joints are drawn to, (P, D).
+        positions: (H, 3), m.
+        rotations: (H, 3, 3).
+        steps: Of inverse kinematics.
 
     Returns:
-        The paths (P, K, H, D) of the postures that got through; if none did, the last one's waypoint and take.
+        The new joint positions (P, H, D), and whether each pose is reached (P, H).
     """
-    count, takes = positions.shape[:2]
-    paths = np.zeros((len(seeds), count, takes, seeds.shape[1]))
+    to_posture = np.clip(postures[:, None] - joints, -0.3, 0.3)
+    # Inverse kinematics undoes all of this but its part in the null space.
+    bias = 0.05 * to_posture + 0.08 * _limit_repulsion(robot, joints)
+    seeds = (joints + bias).reshape(-1, joints.shape[2])
+    target_positions = np.tile(positions, (len(joints), 1))
+    target_rotations = np.tile(rotations, (len(joints), 1, 1))
+    moved, reached = _solve(robot, target_positions, target_rotations, seeds, steps)
+    return moved.reshape(joints.shape), reached.reshape(joints.shape[:2])
+
+
+def _track(robot: Robot, positions: Array, rotations: Array, seeds: Array) -> tuple[Array, _Stuck]:
+    """Follow K waypoints of H takes, (K, H, 3) and (K, H, 3, 3), from the postures that seeds (S, D) lead to.
+
+    Returns:
+        The paths (P, K, H, D) of the postures that got through; if none did, the last one's take and waypoint.
+    """
+    waypoint_count, take_count = positions.shape[:2]
+    paths = np.zeros((len(seeds), waypoint_count, take_count, seeds.shape[1]))
+    at_start = _Stuck(take=0, point=0)
     postures, reached = _solve(robot, positions[0, 0], rotations[0, 0], seeds, 80)
     alive = np.flatnonzero(reached)
     if not len(alive):
-        return paths[:0], (0, 0)
-    joints = np.repeat(postures[alive, None], takes, axis=1)
+        return paths[:0], at_start
+    joints = np.repeat(postures[alive, None], take_count, axis=1)
     for steps in [40] + [3] * 15:  # settle first, or the spare joints would drift as the motion begins
-        joints = _advance(robot, joints, postures[alive], positions[0], rotations[0], steps)[0]
-    for step in range(count):
-        moved, good = _advance(robot, joints, postures[alive], positions[step], rotations[step], 10)
-        good &= np.abs(moved - joints).max(axis=2) <= _JUMP
-        through = good.all(axis=1)
+        joints, _ = _advance(robot, joints, postures[alive], positions[0], rotations[0], steps)
+    for point in range(waypoint_count):
+        moved, reached = _advance(robot, joints, postures[alive], positions[point], rotations[point], 10)
+        reached &= np.abs(moved - joints).max(axis=2) <= _JUMP
+        through = reached.all(axis=1)
         if not through.any():
-            return paths[:0], (step, int(good[good.sum(axis=1).argmax()].argmin()))
-        alive, joints = alive[through], moved[through]
-        paths[alive, step] = joints
-    return paths[alive], (0, 0)
+            best_posture = reached.sum(axis=1).argmax()
+            return paths[:0], _Stuck(int(reached[best_posture].argmin()), point)
+        alive = alive[through]
+        joints = moved[through]
+        paths[alive, point] = joints
+    return paths[alive], at_start
 
 
 def _ranked(robot: Robot, paths: Array) -> Iterator[tuple[float, Array]]:
     """Paths (K, H, D) with their share of waypoints in self-collision: clear first, then short and alike."""
     colliding = []
     for path in sorted(paths, key=lambda path: _cost(robot, path)):
-        if touching := float(touches_itself(robot, path.reshape(-1, path.shape[2])).mean()):
-            colliding.append((touching, path))
+        waypoints = path.reshape(-1, path.shape[2])
+        share = float(touches_itself(robot, waypoints).mean())
+        if share:
+            colliding.append((share, path))
         else:
             yield 0.0, path
     yield from sorted(colliding, key=lambda entry: entry[0])
@@ -139,35 +177,53 @@ def _ranked(robot: Robot, paths: Array) -> Iterator[tuple[float, Array]]:
 
 def _cost(robot: Robot, path: Array) -> float:
     """Of a path (K, H, D): its length, the takes' spread, and how awkward its postures are."""
-    length = np.linalg.norm(np.diff(path, axis=0), axis=2).sum(axis=0).mean()
-    spread = np.linalg.norm(path - path.mean(axis=1, keepdims=True), axis=2).max(axis=1).mean()
+    steps = np.linalg.norm(np.diff(path, axis=0), axis=2)
+    length = steps.sum(axis=0).mean()
+    from_mean = np.linalg.norm(path - path.mean(axis=1, keepdims=True), axis=2)
+    spread = from_mean.max(axis=1).mean()
     from_home = np.linalg.norm(path[0] - robot.home, axis=1).mean()
-    crowding = np.abs(_crowding(robot, path)).sum(axis=2).mean()
+    near_limits = np.abs(_limit_repulsion(robot, path)).sum(axis=2).mean()
     # The scene is not known yet, but an arm is mounted on something, and a low elbow is the first to meet it.
-    heights = robot.link_poses(path[::5])[..., robot.tree.gain != 0, 2, 3]
-    low = np.maximum(_HEADROOM - heights, 0).sum(axis=2).mean()
-    return float(length + 4 * spread + 0.5 * from_home + 4 * crowding + 30 * low)
+    is_driven = robot.tree.gain != 0
+    heights = robot.link_poses(path[::5])[..., is_driven, 2, 3]
+    lowness = np.maximum(_HEADROOM - heights, 0).sum(axis=2).mean()
+    return float(length + 4 * spread + 0.5 * from_home + 4 * near_limits + 30 * lowness)
 
 
-def _every_sample(robot: Robot, take: PoseTake, seeds: Array) -> tuple[Array, Array]:
-    """Joint positions (N, D) for the poses as recorded, and whether each is reached on the seeds' branch."""
-    joints, good = _solve(robot, take.positions, take.rotations, seeds, 20)
-    return joints, good & (np.abs(joints - seeds).max(axis=1) <= _JUMP)
+def _every_sample(
+    robot: Robot, takes: Sequence[PoseTake], seeds: Sequence[Array]
+) -> list[Demonstration] | _Stuck:
+    """Solve the poses as recorded, on the branch of each take's seeds (N, D); or give the first sample missed."""
+    solved = []
+    for index, (take, own_seeds) in enumerate(zip(takes, seeds)):
+        joints, reached = _solve(robot, take.positions, take.rotations, own_seeds, 20)
+        reached &= np.abs(joints - own_seeds).max(axis=1) <= _JUMP
+        if not reached.all():
+            return _Stuck(index, int(reached.argmin()))
+        solved.append(joints)
+    return [
+        Demonstration(robot.joint_names, take.times, joints, take.name, take.gripper, take.notes)
+        for take, joints in zip(takes, solved)
+    ]
 
 
 def _refusal(robot: Robot, take: PoseTake, stuck: int) -> InputError:
     """Tell a pose that is out of reach, at or soon after sample ``stuck``, from one that is only cut off."""
-    samples, seeds = np.arange(max(stuck - 1, 0), min(stuck + 30, len(take.times))), _seeds(robot, 48)
+    samples = np.arange(max(stuck - 1, 0), min(stuck + 30, len(take.times)))
+    seeds = _seeds(robot, 48)
     rows = np.repeat(samples, len(seeds))
-    good = _solve(robot, take.positions[rows], take.rotations[rows], np.tile(seeds, (len(samples), 1)), 80)[1]
-    beyond = samples[~good.reshape(len(samples), -1).any(axis=1)]
-    sample = beyond[0] if len(beyond) else stuck
-    problem = (
-        f"is out of reach of {robot.name} with that orientation"
-        if len(beyond)
-        else f"cannot be reached by {robot.name} without a jump: no posture was found that follows every take "
-        "within the joint limits"
-    )
+    row_seeds = np.tile(seeds, (len(samples), 1))
+    _, reached = _solve(robot, take.positions[rows], take.rotations[rows], row_seeds, 80)
+    is_reachable = reached.reshape(len(samples), -1).any(axis=1)
+    if is_reachable.all():
+        sample = stuck
+        problem = (
+            f"cannot be reached by {robot.name} without a jump: no posture was found that follows every take "
+            "within the joint limits"
+        )
+    else:
+        sample = samples[~is_reachable][0]
+        problem = f"is out of reach of {robot.name} with that orientation"
     place = ", ".join(f"{value:.3f}" for value in take.positions[sample])
     return InputError(
         f"{take.name}: sample {sample + 1}, at ({place}) m, {problem}; check the options 'units', "

@@ -26,9 +26,14 @@ _MASS = 0.01  # kg; PyBullet gives 1 kg to a link that states none
 def attach(
     description: Description, attachments: Sequence[Attachment], tool: str
 ) -> tuple[bytes, list[Shape]]:
-    """The URDF with a link for each attachment, and the shapes, each named as its link is."""
+    """The URDF with a link for each attachment, and the shapes, each named as its link is.
+
+    Args:
+        tool: The link that holds an attachment which names none.
+    """
     root = fromstring(description.xml)
-    links, shapes = [link.name for link in description.links], []
+    links = [link.name for link in description.links]
+    shapes = []
     for index, attachment in enumerate(attachments):
         shape = replace(attachment.shape, name=attachment.shape.name or f"held_{index}")
         parent = tool if attachment.link is None else attachment.link
@@ -42,15 +47,7 @@ def attach(
             raise InputError(
                 f"{shape.name}: there is no link '{parent}' to hold it; {suggest(parent, links)}"
             )
-        joint = SubElement(root, "joint", name=f"{shape.name}_attachment", type="fixed")
-        SubElement(joint, "parent", link=parent)
-        SubElement(joint, "child", link=shape.name)
-        SubElement(joint, "origin", xyz=_text(shape.position), rpy=_text(_roll_pitch_yaw(shape.pose[:3, :3])))
-        link = SubElement(root, "link", name=shape.name)
-        inertial = SubElement(link, "inertial")
-        SubElement(inertial, "mass", value=str(_MASS))
-        SubElement(inertial, "inertia", ixx="1e-5", iyy="1e-5", izz="1e-5", ixy="0", ixz="0", iyz="0")
-        SubElement(SubElement(link, "collision"), "geometry").append(_geometry(shape))
+        _add_fixed_link(root, shape, parent)
         links.append(shape.name)
         shapes.append(shape)
     for shape in shapes:
@@ -60,12 +57,34 @@ def attach(
     return tostring(root), shapes
 
 
+def _add_fixed_link(root: Element, shape: Shape, parent: str) -> None:
+    """Add to a URDF a link of the shape's name and geometry, at the shape's pose in the frame of ``parent``."""
+    angles = _roll_pitch_yaw(shape.pose[:3, :3])
+    joint = SubElement(root, "joint", name=f"{shape.name}_attachment", type="fixed")
+    SubElement(joint, "parent", link=parent)
+    SubElement(joint, "child", link=shape.name)
+    SubElement(joint, "origin", xyz=_text(shape.position), rpy=_text(angles))
+
+    link = SubElement(root, "link", name=shape.name)
+    inertial = SubElement(link, "inertial")
+    SubElement(inertial, "mass", value=str(_MASS))
+    SubElement(inertial, "inertia", ixx="1e-5", iyy="1e-5", izz="1e-5", ixy="0", ixz="0", iyz="0")
+    collision = SubElement(link, "collision")
+    SubElement(collision, "geometry").append(_geometry(shape))
+
+
 def _roll_pitch_yaw(rotation: Array) -> tuple[float, float, float]:
-    """Exact at a pitch of a quarter turn too, where SciPy warns: the roll makes up for whatever yaw is found."""
+    """The URDF's angles, rad, of a rotation (3, 3).
+
+    Exact at a pitch of a quarter turn too, where SciPy warns: the roll makes up for whatever yaw is found.
+    """
     yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
-    cos, sin = np.cos(yaw), np.sin(yaw)
-    rest = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ rotation
-    return np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw
+    cos = np.cos(yaw)
+    sin = np.sin(yaw)
+    without_yaw = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ rotation
+    roll = np.arctan2(-without_yaw[1, 2], without_yaw[1, 1])
+    pitch = np.arctan2(-without_yaw[2, 0], without_yaw[0, 0])
+    return roll, pitch, yaw
 
 
 def _geometry(shape: Shape) -> Element:
@@ -77,21 +96,26 @@ def _geometry(shape: Shape) -> Element:
         return Element("cylinder", radius=_text([shape.radius]), length=_text([shape.height]))
     assert isinstance(shape, Mesh)
     text = _obj(shape)
-    return Element("mesh", filename=str(cache.write(f"{fingerprint(text)}.obj", text.encode())))
+    path = cache.write(f"{fingerprint(text)}.obj", text.encode())
+    return Element("mesh", filename=str(path))
 
 
 def _obj(mesh: Mesh) -> str:
     """An OBJ file with an object for the hull of each connected part."""
     parts = mesh_parts(mesh.vertices, mesh.faces)
-    lines, count = [], 0
-    for index, triangles in enumerate(parts if len(parts) <= _MOST_PARTS else [np.concatenate(parts)]):
+    if len(parts) > _MOST_PARTS:
+        parts = [np.concatenate(parts)]
+    lines = []
+    first_vertex = 1  # OBJ counts from 1, through the whole file
+    for index, triangles in enumerate(parts):
         points = triangles.reshape(-1, 3)
         with suppress(QhullError):  # a flat part keeps its own triangles
             points = points[ConvexHull(points).simplices.ravel()]
         corners, faces = np.unique(points, axis=0, return_inverse=True)
-        lines += [f"o part_{index}", *(f"v {_text(corner)}" for corner in corners)]
-        lines += [f"f {a} {b} {c}" for a, b, c in faces.reshape(-1, 3) + count + 1]
-        count += len(corners)
+        lines.append(f"o part_{index}")
+        lines += [f"v {_text(corner)}" for corner in corners]
+        lines += [f"f {a} {b} {c}" for a, b, c in faces.reshape(-1, 3) + first_vertex]
+        first_vertex += len(corners)
     return "\n".join(lines) + "\n"
 
 

@@ -31,6 +31,7 @@ SKIN = 0.001  # m; PyBullet pads hulls by as much, so it never measures less cle
 TOLERANCE = 0.0003  # m by which a hull may grow in return for fewer vertices
 _CACHE_VERSION = 1
 _LARGEST_LINK = 5.0  # m; a larger mesh is probably not in metres
+_FRAME_MASS = 0.1  # kg; a mere frame is often given a token mass of up to this
 _SIDES = 48  # of the prism around a cylinder
 _MOST_PARTS = 16  # a carried mesh of more gets one hull, as each is checked against the whole arm
 
@@ -95,7 +96,9 @@ def _prism(radius: float, length: float) -> Solid:
     """Encloses a centred cylinder along z."""
     angles = np.arange(_SIDES) * 2 * np.pi / _SIDES
     ring = np.c_[np.cos(angles), np.sin(angles)] * radius / np.cos(np.pi / _SIDES)
-    return Solid(np.vstack([np.c_[ring, np.full(_SIDES, z)] for z in (-length / 2, length / 2)]))
+    bottom = np.c_[ring, np.full(_SIDES, -length / 2)]
+    top = np.c_[ring, np.full(_SIDES, length / 2)]
+    return Solid(np.vstack([bottom, top]))
 
 
 def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hull:
@@ -111,37 +114,43 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hu
         return hull
     drivers = sorted(set(tree.driver[links].tolist()))
     steps = max(2, int(100 ** (1 / len(drivers))))
+    axes = [np.linspace(lower[joint], upper[joint], steps) for joint in drivers]
     grid = np.tile(rest, (steps ** len(drivers), 1))
-    grid[:, drivers] = list(itertools.product(*(np.linspace(lower[j], upper[j], steps) for j in drivers)))
+    grid[:, drivers] = list(itertools.product(*axes))
     poses = link_poses(tree, np.vstack([rest, grid]))[:, hull.link]
-    points = np.concatenate(
-        [transform(pose, hull.vertices) for pose in np.linalg.solve(poses[:1], poses[1:])]
-    )
-    # A curve strays from its chord by at most an eighth of its second derivative.
-    step = np.abs(tree.gain[links]) * (upper - lower)[tree.driver[links]] / (steps - 1)
-    turn, slide = (step[tree.kind[links] == kind].sum() for kind in (REVOLUTE, PRISMATIC))
-    reach = (
-        motion_bounds(tree, hull.link, hull.solid.reach, lower, upper)[links] / np.abs(tree.gain[links])
-    ).max()
+    rest_from_moved = np.linalg.solve(poses[:1], poses[1:])
+    points = np.concatenate([transform(pose, hull.vertices) for pose in rest_from_moved])
     solid = enclosing_solid(points, TOLERANCE)
-    return replace(
-        hull,
-        vertices=solid.vertices,
-        radius=hull.radius + solid.radius + turn * (reach * turn + 2 * slide) / 8,
-    )
+
+    # Between grid points, a curve strays from its chord by at most an eighth of its second derivative.
+    gains = np.abs(tree.gain[links])
+    travel = (upper - lower)[tree.driver[links]]
+    spacing = gains * travel / (steps - 1)
+    turn = spacing[tree.kind[links] == REVOLUTE].sum()
+    slide = spacing[tree.kind[links] == PRISMATIC].sum()
+    bounds = motion_bounds(tree, hull.link, hull.solid.reach, lower, upper)
+    reach = (bounds[links] / gains).max()
+    chord_error = turn * (reach * turn + 2 * slide) / 8
+    return replace(hull, vertices=solid.vertices, radius=hull.radius + solid.radius + chord_error)
 
 
 def links_lacking_geometry(description: Description, groups: Array, excused: Sequence[str]) -> list[str]:
     """Links that seem solid, by a picture, a mass or a joint of their own, but have nothing to check.
 
     So does a link with an empty collision mesh, which may be a mere frame or a failed export.
+
+    Args:
+        groups: The rigid group of each link, (L,).
+        excused: Links that the profile says have no geometry.
     """
     covered = {groups[index] for index, link in enumerate(description.links) if link.collisions}
     lacking = []
     for index, link in enumerate(description.links):
-        heavy = link.inertial is not None and (link.inertial.mass or 0) > 0.1 and groups[index] > 0
-        bare_joint = index > 0 and groups[index] == index and index not in covered
-        is_bare = not link.collisions and (link.visuals or heavy or bare_joint)
+        is_heavy = link.inertial is not None and (link.inertial.mass or 0) > _FRAME_MASS
+        moves = groups[index] > 0
+        heads_bare_group = index > 0 and groups[index] == index and index not in covered
+        seems_solid = link.visuals or (is_heavy and moves) or heads_bare_group
+        is_bare = seems_solid and not link.collisions
         has_empty_mesh = not all(_solids(geometry) for geometry in _meshes(link))
         if (is_bare or has_empty_mesh) and link.name not in excused:
             lacking.append(link.name)
@@ -154,20 +163,20 @@ def _meshes(link: Any) -> list[Any]:
 
 def _solids(geometry: Any) -> list[Solid]:
     if isinstance(geometry, urdf.Sphere):
-        return [
-            Solid(np.zeros((1, 3)), radius=positive(geometry.radius, "a sphere's radius", allow_zero=True))
-        ]
+        radius = positive(geometry.radius, "a sphere's radius", allow_zero=True)
+        return [Solid(np.zeros((1, 3)), radius=radius)]
     if isinstance(geometry, urdf.Box):
-        return [box_solid(finite_array(geometry.size, (3,), "a box's size").tolist())]
+        size = finite_array(geometry.size, (3,), "a box's size")
+        return [box_solid(size.tolist())]
     if isinstance(geometry, urdf.Cylinder):
         radius, length = finite_array([geometry.radius, geometry.length], (2,), "a cylinder's size")
         return [_prism(radius, length)]
-    return _mesh_solids(
-        Path(geometry.filename), finite_array(geometry.scale or [1, 1, 1], (3,), "a mesh's scale")
-    )
+    scale = finite_array(geometry.scale or [1, 1, 1], (3,), "a mesh's scale")
+    return _mesh_solids(Path(geometry.filename), scale)
 
 
 def _mesh_solids(path: Path, scale: Array) -> list[Solid]:
+    """A convex solid for each object in a mesh file, scaled by (3,). They are cached by the file's content."""
     data = mesh_bytes(path)
     recipe = repr((path.suffix.lower(), scale.tolist(), TOLERANCE, READER_VERSION))
     name = hashlib.sha256(data + recipe.encode()).hexdigest() + ".hulls"
@@ -177,7 +186,6 @@ def _mesh_solids(path: Path, scale: Array) -> list[Solid]:
     except InputError:  # not cached yet, or damaged
         solids = [enclosing_solid(vertices * scale, TOLERANCE) for vertices, _ in parse_mesh(data, path)]
     arrays = {str(index): solid.vertices for index, solid in enumerate(solids)}
-    cache.write(
-        name, archive.pack("body", _CACHE_VERSION, {"radii": [solid.radius for solid in solids]}, arrays)
-    )
+    meta = {"radii": [solid.radius for solid in solids]}
+    cache.write(name, archive.pack("body", _CACHE_VERSION, meta, arrays))
     return solids

@@ -47,19 +47,20 @@ class Robot:
         self.carried: Shape | None = None
         self.unladen = self
         with located(profile.where):
-            self._description = description = bare = read_urdf(profile)
+            bare = read_urdf(profile)  # without attachments
+            description = bare
             self.tool_link = str(profile.tool or guess_tool(bare))
             self.attached: tuple[Shape, ...] = ()
             if profile.attached:
                 xml, shapes = attach(bare, profile.attached, self.tool_link)
-                self._description = description = read_urdf(replace(profile, urdf=xml))
+                description = read_urdf(replace(profile, urdf=xml))
                 self.attached = tuple(shapes)
+            self._description = description
             self.name: str = profile.name or description.name
             self.link_names: tuple[str, ...] = tuple(link.name for link in description.links)
             self.base_link = self.link_names[0]
-            self.joint_names = tuple(
-                j for j in drivers_of(description, self.tool_link) if j not in profile.held_joints
-            )
+            drivers = drivers_of(description, self.tool_link)
+            self.joint_names = tuple(name for name in drivers if name not in profile.held_joints)
             if not self.joint_names:
                 raise InputError(
                     f"no joint moves the tool link {self.tool_link}; set 'tool' in a robot profile"
@@ -69,9 +70,7 @@ class Robot:
             notes += mesh_notes(description)
             self.held_joints, self.hulls = self._hold_other_joints(hulls)
             self.tree = build_tree(description, self.joint_names, self.held_joints)
-            added = {self.link_names.index(shape.name) for shape in self.attached}
-            own = [hull for hull in hulls if hull.link not in added]
-            self.missing_geometry = self._missing_geometry(bare) or ([] if own else [self.tool_link])
+            self.missing_geometry = self._missing_geometry(bare, hulls)
             self.self_pairs, pair_notes = self._self_pairs(hulls)
             notes += pair_notes
             self.home = self._home()
@@ -93,10 +92,10 @@ class Robot:
         for shape in listed:
             if not isinstance(shape, Shape):
                 raise InputError(f"a held object must be a Sphere, Box, Cylinder or Mesh, not {shape!r:.60}")
-        attached = (*self.profile.attached, *(Attachment(shape, link) for shape in listed))
         if not listed:
             return self
-        laden = Robot(replace(self.profile, attached=attached))
+        added = [Attachment(shape, link) for shape in listed]
+        laden = Robot(replace(self.profile, attached=(*self.profile.attached, *added)))
         laden._before_holding = self
         return laden
 
@@ -151,7 +150,8 @@ class Robot:
 
     def tool_pose(self, positions: Array | Sequence[float]) -> Array:
         """Base-from-tool poses (..., 4, 4) at joint positions (..., D)."""
-        return self.link_poses(positions)[..., self.link_names.index(self.tool_link), :, :]
+        tool = self.link_names.index(self.tool_link)
+        return self.link_poses(positions)[..., tool, :, :]
 
     def fixed_link_poses(self) -> dict[str, Array]:
         """Base-from-link poses (4, 4) of the links that no joint moves, by name."""
@@ -160,7 +160,8 @@ class Robot:
 
     def tool_jacobian(self, positions: Array) -> tuple[Array, Array]:
         """At positions (N, D): tool poses (N, 4, 4), and base-frame Jacobians (N, 6, D), linear first."""
-        return frame_jacobians(self.tree, self._rows(positions), self.link_names.index(self.tool_link))
+        tool = self.link_names.index(self.tool_link)
+        return frame_jacobians(self.tree, self._rows(positions), tool)
 
     @property
     def urdf(self) -> Path:
@@ -171,8 +172,9 @@ class Robot:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for robots that are the same in all that a certificate rests on."""
-        arrays = [*self.tree, *vars(self.limits).values(), self.self_pairs, *self.solids[:3]]
-        arrays.append(np.array([hull.link for hull in self.hulls]))
+        limits = vars(self.limits).values()
+        body = (self.solids.vertices, self.solids.offsets, self.solids.rounding, self.hull_links)
+        arrays = [*self.tree, *limits, self.self_pairs, *body]
         # Rounded, so that machines whose maths libraries differ in the last bit agree.
         rounded = (np.round(array, 7) + 0.0 for array in arrays)
         return fingerprint(*self.joint_names, *self.link_names, self.tool_link, *rounded)
@@ -189,13 +191,20 @@ class Robot:
         return pack_solids([hull.solid for hull in self.hulls])
 
     @cached_property
+    def hull_links(self) -> Array:
+        """(H,): the index of the link that each hull moves with."""
+        return np.array([hull.link for hull in self.hulls], dtype=np.int64)
+
+    @cached_property
     def hull_motion_bounds(self) -> Array:
         """(H, L): how far a hull can move, in m per unit of the joint that drives each link."""
-        lower, upper = self.limits.lower, self.limits.upper
+        lower = self.limits.lower
+        upper = self.limits.upper
         rows = [motion_bounds(self.tree, hull.link, hull.solid.reach, lower, upper) for hull in self.hulls]
         return np.array(rows).reshape(len(self.hulls), len(self.link_names))
 
     def _rows(self, positions: Array | Sequence[float]) -> Array:
+        """Joint positions (..., D) as the contiguous (N, D) that compiled code takes."""
         rows = np.array(positions, dtype=float, order="C")
         if rows.shape[-1:] != (len(self.joint_names),):
             raise InputError(
@@ -212,14 +221,20 @@ class Robot:
         attached = {index[shape.name] for shape in self.attached}
         return checked_pairs(self._description, self.tree, hulls, ignored, attached)
 
-    def _missing_geometry(self, bare: Description) -> list[str]:
+    def _missing_geometry(self, bare: Description, hulls: Sequence[Hull]) -> list[str]:
         # Judged without attachments, which are no stand-in for the link that holds them.
         groups = rigid_groups(build_tree(bare, self.joint_names, self.held_joints))
-        return links_lacking_geometry(bare, groups, self.profile.links_without_geometry)
+        lacking = links_lacking_geometry(bare, groups, self.profile.links_without_geometry)
+        attached = {self.link_names.index(shape.name) for shape in self.attached}
+        has_own_hull = any(hull.link not in attached for hull in hulls)
+        if not lacking and not has_own_hull:
+            return [self.tool_link]
+        return lacking
 
     def _hold_other_joints(self, hulls: Sequence[Hull]) -> tuple[dict[str, float], tuple[Hull, ...]]:
         """Values for the joints outside the arm, and hulls that cover the travel of those left free."""
-        description, fixed = self._description, self.profile.held_joints
+        description = self._description
+        fixed = self.profile.held_joints
         independent = [j.name for j in description.joints[1:] if j.type != "fixed" and j.mimic is None]
         for name in fixed:
             if name not in independent:
@@ -231,12 +246,17 @@ class Robot:
         if not free:
             return dict(fixed), tuple(hulls)
         lower, upper = full_travel(description, free)
-        rest = np.array([fixed.get(*pair) for pair in zip(free, np.clip(0.0, lower, upper), strict=True)])
-        lower, upper = np.minimum(lower, rest), np.maximum(upper, rest)
-        gripper = build_tree(description, free, {**fixed, **dict.fromkeys(self.joint_names, 0.0)})
-        held = {**fixed, **dict(zip(free, rest.tolist(), strict=True))}
+        nearest_zero = np.clip(0.0, lower, upper)
+        rest = np.array([fixed.get(name, value) for name, value in zip(free, nearest_zero, strict=True)])
+        lower = np.minimum(lower, rest)
+        upper = np.maximum(upper, rest)
+        arm_at_zero = dict.fromkeys(self.joint_names, 0.0)
+        gripper = build_tree(description, free, {**fixed, **arm_at_zero})
+        free_at_rest = dict(zip(free, rest.tolist(), strict=True))
+        held = {**fixed, **free_at_rest}
         # A swept hull is rigid in its link's frame, which an arm joint below a free one would belie.
-        for link in np.flatnonzero(build_tree(description, self.joint_names, held).gain).tolist():
+        arm_tree = build_tree(description, self.joint_names, held)
+        for link in np.flatnonzero(arm_tree.gain).tolist():
             for above in ancestors(gripper, link):
                 if gripper.gain[above]:
                     raise InputError(
@@ -246,16 +266,25 @@ class Robot:
         return held, tuple(swept(hull, gripper, rest, lower, upper) for hull in hulls)
 
     def _home(self) -> Array:
-        lower, upper = self.limits.lower, self.limits.upper
+        """(D,): the profile's home, or else a position in which the arm is clear of itself."""
+        lower = self.limits.lower
+        upper = self.limits.upper
         if self.profile.home is None:
-            nearest = np.clip(0.0, lower, upper)  # a range may be open at one end
-            low, high = np.maximum(lower, nearest - 2 * np.pi), np.minimum(upper, nearest + 2 * np.pi)
-            middle = (low + high) / 2
-            others = np.random.default_rng(0).uniform(low, high, (100, len(lower)))
-            candidates = np.vstack([np.where((lower < 0) & (upper > 0), 0.0, middle), middle, others])
-            return first_clear(self.tree, self.hulls, self.self_pairs, candidates)
+            return first_clear(self.tree, self.hulls, self.self_pairs, _home_candidates(lower, upper))
         home = finite_array(self.profile.home, (len(lower),), "home")
         for name, value, low, high in zip(self.joint_names, home, lower, upper, strict=True):
             if not low <= value <= high:
                 raise InputError(f"home: {name} = {value:g} is outside its limits [{low:g}, {high:g}]")
         return home
+
+
+def _home_candidates(lower: Array, upper: Array) -> Array:
+    """Positions (N, D) within limits (D,), best first: zero where it is inside, the middle, then seeded draws."""
+    nearest_zero = np.clip(0.0, lower, upper)
+    # A range may be open at one end.
+    low = np.maximum(lower, nearest_zero - 2 * np.pi)
+    high = np.minimum(upper, nearest_zero + 2 * np.pi)
+    middle = (low + high) / 2
+    spans_zero = (lower < 0) & (upper > 0)
+    draws = np.random.default_rng(0).uniform(low, high, (100, len(lower)))
+    return np.vstack([np.where(spans_zero, 0.0, middle), middle, draws])
