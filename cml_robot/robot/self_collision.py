@@ -6,9 +6,11 @@ import itertools
 from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cml_robot.geometry.distance_kernels import distances_to_points, separation
+from cml_robot.geometry.distance_kernels import distances_to_points
 from cml_robot.geometry.poses import transform
+from cml_robot.geometry.solid_kernels import any_pair_within
 from cml_robot.geometry.solids import pack_solids
 from cml_robot.robot.body import Hull
 from cml_robot.robot.chain import ancestors, build_tree
@@ -19,9 +21,9 @@ from cml_robot.util.arrays import Array
 
 _SAMPLES = 2000
 _FEW_SAMPLES = 40  # enough for a note
-_PAST_THE_ENDS = (
-    0.1  # of a range; samples drawn there are moved onto the end, where links are often farthest apart
-)
+# Samples drawn this share of a range past its end are moved onto the end, where links are often farthest apart.
+_PAST_THE_ENDS = 0.1
+_TOUCHING = float(np.finfo(float).tiny)  # m; a distance below this is zero or less
 _NEAR_JOINT = 0.02  # m; a body that comes this near a joint's origin is taken to be hinged there
 
 
@@ -75,7 +77,7 @@ def checked_pairs(
         names = f"{description.links[a].name} and {description.links[b].name}"
         if exempt:
             by_design.append(names)
-        if overlaps.any(0, kept) and np.mean([overlaps.any(n, kept) for n in range(_FEW_SAMPLES)]) > 0.5:
+        if overlaps.mostly(kept):
             mostly.append(names)
     return np.array(sorted(checked), dtype=np.int64).reshape(-1, 2), _notes(by_design, mostly)
 
@@ -109,10 +111,13 @@ def _share_a_joint(tree: Tree, hulls: Sequence[Hull], solid: Set[int], a: int, b
     if not solid.isdisjoint({*below_fork, fork} - {a, b}):
         return False
     poses = link_poses(tree, np.zeros((1, tree.driver.max() + 1)))[0]
-    joints = poses[[link for link in below_fork if tree.kind[link] != FIXED], :3, 3]
+    jointed = [link for link in below_fork if tree.kind[link] != FIXED]
+    origins = poses[jointed, :3, 3]
     for link in (a, b):
-        points = np.ascontiguousarray(transform(np.linalg.inv(poses[link]), joints))
-        gaps = [distances_to_points(np.array(h.vertices), points) - h.radius for h in hulls if h.link == link]
+        link_from_base = np.linalg.inv(poses[link])
+        points = np.ascontiguousarray(transform(link_from_base, origins))
+        own_hulls = [hull for hull in hulls if hull.link == link]
+        gaps = [distances_to_points(np.array(hull.vertices), points) - hull.radius for hull in own_hulls]
         if np.min(gaps, axis=0).max() > _NEAR_JOINT:
             return False
     return True
@@ -136,41 +141,38 @@ def _overlapping_by_design(overlaps: _Overlaps, pairs: list[tuple[int, int]]) ->
 
     One configuration in which the links are apart shows that they can be kept so, however often they collide.
     """
-    samples = range(_SAMPLES)
-    always = {pair for pair in pairs if all(overlaps.any(sample, [pair]) for sample in samples)}
-    others = [pair for pair in pairs if pair not in always]
-    if all(overlaps.any(sample, others) for sample in samples):  # as do the pieces of a ring round a cam
-        always |= {pair for pair in others if any(overlaps.any(sample, [pair]) for sample in samples)}
-    return always
+    if not overlaps.always(pairs):
+        return set()
+    exempt = {pair for pair in pairs if overlaps.always([pair])}
+    others = [pair for pair in pairs if pair not in exempt]
+    if overlaps.always(others):  # as do the pieces of a ring round a cam
+        exempt |= {pair for pair in others if overlaps.at_each([pair]).any()}
+    return exempt
 
 
 def first_clear(tree: Tree, hulls: Sequence[Hull], pairs: Array, positions: Array) -> Array:
     """The first of positions (N, D) at which none of the pairs (P, 2) overlaps; failing that, the first."""
-    overlaps = _Overlaps(tree, hulls, positions)
-    return next((q for n, q in enumerate(positions) if not overlaps.any(n, pairs.tolist())), positions[0])
+    is_overlapping = _Overlaps(tree, hulls, positions).at_each(pairs)
+    return positions[is_overlapping.argmin()]
 
 
 class _Overlaps:
-    """Whether hulls overlap at each of positions (N, D)."""
+    """Whether any of some pairs (P, 2) of hulls overlaps, over positions (N, D)."""
 
     def __init__(self, tree: Tree, hulls: Sequence[Hull], positions: Array) -> None:
-        self._hulls, self._poses = hulls, link_poses(tree, positions)
-        balls = pack_solids([hull.solid for hull in hulls]).balls
-        centres = [
-            self._poses[:, hull.link, :3] @ np.append(ball[:3], 1.0)
-            for hull, ball in zip(hulls, balls, strict=True)
-        ]
-        self._centres = np.reshape(centres, (len(hulls), len(positions), 3))
-        self._radii = balls[:, 3]
+        self._solids = pack_solids([hull.solid for hull in hulls])
+        self._links = np.array([hull.link for hull in hulls], dtype=np.int64)
+        self._poses = link_poses(tree, positions)
 
-    def any(self, sample: int, pairs: Iterable[tuple[int, int]]) -> bool:
-        for i, j in pairs:
-            apart = self._centres[i, sample] - self._centres[j, sample]
-            if apart @ apart < (self._radii[i] + self._radii[j]) ** 2:
-                a, b = (
-                    (np.array(hull.vertices, order="C"), 0.0, hull.radius, self._poses[sample, hull.link])
-                    for hull in (self._hulls[i], self._hulls[j])
-                )
-                if separation(a, b, tuple(apart), (0.0, 0.0, 0.0), 1e-6, np.zeros((4, 7)))[0] <= 0:
-                    return True
-        return False
+    def at_each(self, pairs: ArrayLike, count: int | None = None) -> Array:
+        """The answer at each of the first ``count`` positions, by default at all N."""
+        indices = np.array(pairs, dtype=np.int64).reshape(-1, 2)
+        return any_pair_within(self._solids, self._links, self._poses[:count], indices, _TOUCHING)
+
+    def always(self, pairs: ArrayLike) -> bool:
+        """At every position. Most pairs part within the first few, so those are tried first."""
+        return all(self.at_each(pairs, count).all() for count in (1, _FEW_SAMPLES, None))
+
+    def mostly(self, pairs: ArrayLike) -> bool:
+        """At the first position, and at more than half of the first few."""
+        return bool(self.at_each(pairs, 1).all() and self.at_each(pairs, _FEW_SAMPLES).mean() > 0.5)
