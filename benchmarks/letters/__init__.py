@@ -8,6 +8,7 @@ from time import process_time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.letters import leader
 from benchmarks.letters.methods import BOTH, METHODS, NEURAL, build
 from benchmarks.letters.playing import play
 from benchmarks.letters.reporting import Outcome, check_accuracy, check_cost, plot, tabulate
@@ -23,6 +24,7 @@ def run(results: Results) -> None:
         for protocol in PROTOCOLS:
             outcomes[protocol] = _outcome(letter, protocol, results.quick)
             tabulate(results, protocol, outcomes[protocol])
+        leader.compare(results, letter)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     plot(outcomes, results.folder / "learning-curves.png")
     for protocol, outcome in outcomes.items():

@@ -12,10 +12,12 @@ from benchmarks.letters.ours import Ours
 from benchmarks.letters.playing import Method
 from benchmarks.letters.tasks import COUNTS
 
-BOTH, PAPER = "Ours: φ and covariance", "The paper's form"
+BOTH = "Ours: φ and covariance"
+PHI_ALONE = "Ours: φ alone"
+PAPER = "The paper's form"
 OURS = {
     BOTH: Ours,
-    "Ours: φ alone": partial(Ours, rank=0),
+    PHI_ALONE: partial(Ours, rank=0),
     "Ours: covariance alone": partial(Ours, neural=False),
 }
 NEURAL = {PAPER: PapersForm, "MAML with a penalty": Maml, "Network from scratch": Scratch}

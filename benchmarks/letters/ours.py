@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from benchmarks.letters.tasks import Path2d, Task, as_path
-from cml_robot.meta.adaptation import adapt
+from cml_robot.meta.adaptation import MetaParameters, adapt
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.meta.online import LearnerSettings, OnlineLearner
 from cml_robot.skills.network import Network
@@ -29,7 +29,7 @@ class Ours:
         gain: float = 1.0,
         rate: float = 1e-4,
     ) -> None:
-        network = Network(count, 2, scale=10.0, harmonics=count)
+        network = letter_network(count)
         known = Knowledge(
             network, network.initial_weights(seed), regularisation if neural else _RIGID, jitter, gain, rank
         )
@@ -39,10 +39,7 @@ class Ours:
         self._learner, self._neural = OnlineLearner(known, settings, seed), neural
 
     def answer(self, task: Task) -> Path2d:
-        parameters, problem = self._learner.knowledge.parameters, task.problem(task.shown)
-        starts = task.starts(problem.cost)
-        found = [adapt(parameters, problem, _TOLERANCE, start=start).solution for start in starts]
-        return as_path(min(found, key=lambda solution: (not solution.feasible, solution.cost)).x)
+        return adapted_path(self._learner.knowledge.parameters, task)
 
     def learn(self, task: Task) -> None:
         learner = self._learner
@@ -50,3 +47,16 @@ class Ours:
         if not self._neural:
             learner.knowledge = replace(learner.knowledge, regularisation=_RIGID)
         _ = learner.knowledge.parameters.centre  # belongs to the prior, and serves any number of tasks
+
+
+def letter_network(count: int) -> Network:
+    """For ``count`` control points in the plane."""
+    return Network(count, 2, scale=10.0, harmonics=count)
+
+
+def adapted_path(parameters: MetaParameters, task: Task) -> Path2d:
+    """Alg(λ, φ, D) on the points shown: the best of the task's starts."""
+    problem = task.problem(task.shown)
+    starts = task.starts(problem.cost)
+    found = [adapt(parameters, problem, _TOLERANCE, start=start).solution for start in starts]
+    return as_path(min(found, key=lambda solution: (not solution.feasible, solution.cost)).x)

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.results import Results, mean_and_error
+from benchmarks.two_dataset import inner_loop
 from benchmarks.two_dataset.problems import (
     Method,
     Outcome,
@@ -23,7 +24,11 @@ from cml_robot.util.arrays import Array
 from cml_robot.util.threads import single_threaded
 
 MODELS = {"Linear": 0, "5 hidden units": 5, "10 hidden units": 10, "100 hidden units": 100}
-EXAMPLES = {"Neyman-Pearson": false_positives, "Equal opportunity": equal_opportunity}
+EXAMPLES: dict[str, Problem] = {
+    "Neyman-Pearson": false_positives,
+    "Neyman-Pearson, Algorithm 2": partial(false_positives, train=inner_loop.train),
+    "Equal opportunity": equal_opportunity,
+}
 SIGMAS = (0.05, 0.1, 0.25, 0.5, 1.0)
 STEPS, RATES = (0.003, 0.03, 0.3), (1.0, 10.0, 50.0)
 REPORTED, TUNING = 0, 1  # seeds of the data

@@ -19,11 +19,12 @@ POINTS, RECALL = 1000, 0.97
 _FEATURES, _FRESH = 30, 20_000  # of the small examples
 
 Sample = TypeVar("Sample")
+Trainer = Callable[[neyman_pearson.Sample, neyman_pearson.Sample, float, float], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
 class Method:
-    """One dataset or two, Adam's step, and the multiplier player's rate."""
+    """One dataset or two, Adam's step (μ in Algorithm 2), and the multiplier player's rate."""
 
     datasets: int
     step: float
@@ -75,8 +76,8 @@ def equal_opportunity(method: Method, seed: int, split: int) -> Outcome:
     return _rates_trial(Network(features.shape[1], 0), *parts, method, random)
 
 
-def false_positives(method: Method, seed: int, split: int) -> Outcome:
-    """Appendix B.1, by the smallest example."""
+def false_positives(method: Method, seed: int, split: int, train: Trainer = neyman_pearson.train) -> Outcome:
+    """Appendix B.1, by default with the smallest example."""
     random, size = np.random.default_rng([seed, split, 3]), 300 + _FRESH
     labels = random.choice([-1, 1], size)
     features = np.c_[_clouds(labels, random), np.ones(size)]
@@ -85,7 +86,7 @@ def false_positives(method: Method, seed: int, split: int) -> Outcome:
         return features[rows[labels[rows] < 0]], features[rows[labels[rows] > 0]]
 
     training, validation, test = samples(sample, np.split(np.arange(size), [150, 300]), method.datasets)
-    mixture = neyman_pearson.train(training, validation, method.step, method.rate)
+    mixture = train(training, validation, method.step, method.rate)
     return outcome(
         *mixture,
         partial(neyman_pearson.values, sample=validation),

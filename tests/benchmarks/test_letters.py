@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy import optimize
 
+from benchmarks.letters.leader import Leader
 from benchmarks.letters.methods import BOTH, METHODS, build
 from benchmarks.letters.playing import Record, play
 from benchmarks.letters.reporting import Outcome, check_accuracy, plot, tabulate
@@ -61,6 +62,16 @@ def test_ours_keeps_the_constraint_from_the_first_round(letter, protocol):
     tasks = draw(letter, protocol, 0, 4)
     assert any(task.circle.violation(arc) > 0 for task in tasks)
     assert not play(build(BOTH, protocol, 0), tasks).violations.any()
+
+
+def test_a_round_of_the_perturbed_leader_lowers_the_error_and_keeps_the_constraint(letter):
+    (task,) = draw(letter, "few-shot", 0, 1)
+    leader = Leader(0, task.count, iterations=2)
+    before = task.letter.error(leader.answer(task))
+    leader.learn(task)
+    path = leader.answer(task)
+    assert task.letter.error(path) < before
+    assert task.circle.violation(path) == 0
 
 
 @pytest.mark.parametrize("name", METHODS)

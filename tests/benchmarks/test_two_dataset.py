@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 from benchmarks import two_dataset
 from benchmarks.results import Results
-from benchmarks.two_dataset import Trials, neyman_pearson, problems
+from benchmarks.two_dataset import Trials, inner_loop, neyman_pearson, problems
 from benchmarks.two_dataset.network import Network
 from benchmarks.two_dataset.problems import Method, Outcome
 from cml_robot.util.threads import single_threaded
@@ -53,11 +53,12 @@ def test_the_smallest_examples_gradient_matches_finite_differences(random):
     )
 
 
-def test_the_smallest_example_finds_the_neyman_pearson_lemmas_test(random):
+@pytest.mark.parametrize("train", [neyman_pearson.train, inner_loop.train])
+def test_the_smallest_example_finds_the_neyman_pearson_lemmas_test(random, train):
     training, validation, test = (
         tuple(np.c_[random.normal(mean, 1, 5000), np.ones(5000)] for mean in (-1, 1)) for _ in range(3)
     )
-    models, probabilities = neyman_pearson.train(training, validation, 0.03, 1.0)
+    models, probabilities = train(training, validation, 0.03, 1.0)
     error, violation = probabilities @ [neyman_pearson.values(model, test) for model in models]
     assert len(models) <= 2
     assert violation == pytest.approx(0, abs=0.015)
