@@ -24,29 +24,41 @@ if TYPE_CHECKING:
 def run(results: Results) -> None:
     if importlib.util.find_spec("rclpy") is None:
         raise MissingInput("this benchmark needs ROS 2")
+    interfaces = ["topic"]
+    if importlib.util.find_spec("control_msgs"):
+        interfaces.append("action")
+    else:
+        results.not_measured("the runs by action need control_msgs")
+    _measure(results, interfaces)
+
+
+def _measure(results: Results, interfaces: list[str]) -> None:
     from benchmarks.faults.cell import running_cell
     from benchmarks.faults.trial import Trial
 
-    interfaces = ["topic", "action"] if importlib.util.find_spec("control_msgs") else ["topic"]
-    referee, records, loads = referee_for("panda"), [], []
+    referee = referee_for("panda")
+    records = []
+    loads = []
     with (
         running_cell(referee.robot, results.folder / "nodes.log") as cell,
         (results.folder / "runs.jsonl").open("w") as file,
     ):
         gc.freeze()  # a long collection here would count as latency
-        began, used = time.monotonic(), cell.learner_seconds()
+        began = time.monotonic()
+        used = cell.learner_seconds()
         for seed, (fault, interface) in enumerate(cases.schedule(interfaces, results.quick)):
             trial = Trial(cell, referee, fault, interface, seed)
             records.append(trial.run())
             loads.append(os.getloadavg()[0])
             print(json.dumps(asdict(records[-1])), file=file, flush=True)
-        seconds, used = time.monotonic() - began, cell.learner_seconds() - used
+        seconds = time.monotonic() - began
+        learner_share = (cell.learner_seconds() - used) / seconds
     durations = [record.duration for record in records]
     results.say(
         f"{len(records)} runs by {' and '.join(interfaces)} in {seconds:.0f} s, on {os.cpu_count()} cores at a "
         f"load average of {np.mean(loads):.1f} (at most {max(loads):.1f}). Plans last {min(durations):.1f} to "
         f"{max(durations):.1f} s; {sum(record.refused_plans for record in records)} were refused and drawn "
-        f"again. The learner used {used / seconds:.0%} of a core."
+        f"again. The learner used {learner_share:.0%} of a core."
     )
     _tabulate(results, records, interfaces)
     _check(results, records)
@@ -86,6 +98,11 @@ def _tabulate(results: Results, records: list[Record], interfaces: list[str]) ->
             for name, group in busy.items()
         ],
     )
+    braked = [record for record in records if record.sent > 1]
+    results.say(
+        f"Of {len(braked)} runs that braked, {sum(r.stamped for r in braked)} had a stamp on their first stop, "
+        f"and {sum(r.sent > 2 for r in braked)} needed another."
+    )
     for name in interfaces:
         free = [r for r in records if r.interface == name and r.sent and not r.collisions]
         worst = max(free, key=lambda record: record.strayed)
@@ -101,9 +118,11 @@ def _check(results: Results, records: list[Record]) -> None:
             if r.collisions:
                 notes.append(f"an {'avoidable' if r.avoidable else 'unavoidable'} collision")
             results.say(f"Run {number}, {r.fault} by {r.interface} at {r.moment:.2f} s: {'; '.join(notes)}.")
-    flaws, sent = sum(len(r.flaws) for r in records), sum(r.sent for r in records)
+    flaws = sum(len(r.flaws) for r in records)
+    sent = sum(r.sent for r in records)
     results.target("nothing uncertified is sent", f"{flaws} flaws in {sent} trajectories", not flaws)
-    avoidable, near = [r for r in records if r.avoidable], [r for r in records if not r.avoidable]
+    avoidable = [r for r in records if r.avoidable]
+    near = [r for r in records if not r.avoidable]
     hits = sum(r.collisions > 0 for r in avoidable)
     results.target(
         "no collision that a stop could have avoided",

@@ -12,7 +12,9 @@ from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
 from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array
 
-STOPPED, FINISHED, REFUSED = "stopped", "finished", "refused"
+STOPPED = "stopped"
+FINISHED = "finished"
+REFUSED = "refused"
 STATE_TIMEOUT = 0.5  # s, as for a real arm
 _POSTURE = np.array([0.0, 0.0, 0.0, -2.1, 0.0, 2.1, 0.785])  # the hand points down, half a metre out
 

@@ -70,7 +70,8 @@ class Cell:
         self.training = False
         # PyBullet stands still while it adds hundreds of bodies, and a real controller would not.
         self.shows_scenes_to_simulator = True
-        self._robot, self._log = robot, log
+        self._robot = robot
+        self._log = log
         self._node = node = rclpy.create_node("fault_benchmark")
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)

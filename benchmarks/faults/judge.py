@@ -23,7 +23,9 @@ class Motion:
     """Knots (K, 3, D) of position, velocity and acceleration at ``times`` (K,), joined as a controller does."""
 
     def __init__(self, times: Array, knots: Array) -> None:
-        self.times, self.knots, self.duration = times, knots, float(times[-1])
+        self.times = times
+        self.knots = knots
+        self.duration = float(times[-1])
         self._curve = BPoly.from_derivatives(times, knots)
 
     @classmethod
@@ -63,11 +65,15 @@ def is_avoidable(referee: Referee, plan: Motion, ball: Shape, appeared: float) -
     On the plan's clock s, a joint accelerates at q' s̈ + q'' ṡ². Each step takes the least s̈ that the
     acceleration limits allow. Jerk is not limited, so no real stop along the path is shorter.
     """
-    clock, rate, limit = appeared + REACTION, 1.0, referee.robot.limits.acceleration
+    clock = appeared + REACTION
+    rate = 1.0
+    limit = referee.robot.limits.acceleration
     while rate > 0 and clock < plan.duration:
-        slope, bend = plan.at(clock, 1), plan.at(clock, 2)
+        slope = plan.at(clock, 1)
+        bend = plan.at(clock, 2)
         change = np.max((-limit - np.sign(slope) * bend * rate**2) / np.maximum(np.abs(slope), 1e-9))
-        clock, rate = clock + rate * _STEP, rate + change * _STEP
+        clock = clock + rate * _STEP
+        rate = rate + change * _STEP
     referee.place([ball])
     # The referee forgives TOLERANCE, so this asks for a distance above 0.
     return not referee.fault(plan.at(np.linspace(appeared, clock, 200)), TOLERANCE)
@@ -75,7 +81,8 @@ def is_avoidable(referee: Referee, plan: Motion, ball: Shape, appeared: float) -
 
 def rejects_spoiled_copies(referee: Referee, plan: Motion) -> bool:
     """A control: the plan too fast, through a ball, and as a stop beside itself must each have a flaw."""
-    fast = Motion(plan.times / 10, plan.knots * [[1], [10], [100]])
-    shifted = Motion(plan.times, plan.knots + [[0.002], [0], [0]])
+    orders = np.arange(3)[:, None]  # position, velocity, acceleration
+    fast = Motion(plan.times / 10, plan.knots * 10**orders)
+    shifted = Motion(plan.times, plan.knots + 0.002 * (orders == 0))
     ball = Sphere(referee.robot.tool_pose(plan.at(plan.duration / 2))[:3, 3], 0.05)
     return all([flaw(referee, fast, []), flaw(referee, plan, [ball]), flaw(referee, shifted, [], plan)])

@@ -20,7 +20,7 @@ from benchmarks.faults.cell import CONTROLLER, Cell, marker_message, scene_messa
 from benchmarks.faults.judge import Motion, flaw, is_avoidable
 from cml_robot.geometry.shapes import Shape
 from cml_robot.ros.conversions import formats
-from cml_robot.ros.conversions.messages import demonstration_to_message
+from cml_robot.ros.conversions.messages import demonstration_to_message, seconds
 from cml_robot.ros.nodes.scene_keeper import SCENE_TIMEOUT
 from cml_robot.ros.runtime import names
 
@@ -45,6 +45,7 @@ class Record:
     reason: str = ""
     as_expected: bool = False
     sent: int = 0  # trajectories
+    stamped: bool = False  # the first braking trajectory
     flaws: list[str] = field(default_factory=list)
     collisions: int = 0
     avoidable: bool = True
@@ -59,7 +60,9 @@ class Record:
 
 class Trial:
     def __init__(self, cell: Cell, referee: Referee, fault: cases.Fault, interface: str, seed: int) -> None:
-        self._cell, self._referee, self._fault = cell, referee, fault
+        self._cell = cell
+        self._referee = referee
+        self._fault = fault
         self._random = np.random.default_rng(seed)
         self._record = Record(fault.name, interface)
         self._ball: Shape | None = None
@@ -67,7 +70,8 @@ class Trial:
         self._injected = np.inf
 
     def run(self) -> Record:
-        cell, fault = self._cell, self._fault
+        cell = self._cell
+        fault = self._fault
         patience = _NO_TIMEOUT if fault in (cases.CROWD_STOP, cases.FLOOD_STOP) else SCENE_TIMEOUT
         cell.set("executor", interface=self._record.interface, scene_timeout=patience)
         self._make_plan()
@@ -108,7 +112,8 @@ class Trial:
         cell.shows_scenes_to_simulator = True
 
     def _make_plan(self) -> None:
-        cell, record = self._cell, self._record
+        cell = self._cell
+        record = self._record
         for record.refused_plans in range(10):
             cell.forget()
             take, self._obstacle = cases.sweep(self._referee, cell.resting_joints(), self._random)
@@ -125,7 +130,9 @@ class Trial:
         raise RuntimeError(f"ten plans in a row were refused: {answer.message}")
 
     def _choose_moment(self) -> None:
-        fault, plan, random = self._fault, self.plan, self._random
+        fault = self._fault
+        plan = self.plan
+        random = self._random
         latest = 0.85 * plan.duration - (cases.STATE_TIMEOUT if fault is cases.DROPOUT else 0.0)
         if fault.timed_outside:  # the arm must still be on its way after the burden has been sent
             latest = 0.4 * plan.duration
@@ -159,7 +166,8 @@ class Trial:
             self._cell.publish(topic, message)
 
     def _spoil_start(self) -> None:
-        cell, random = self._cell, self._random
+        cell = self._cell
+        random = self._random
         if self._ball is not None:
             cell.publish(names.SCENE, scene_message([self._obstacle, self._ball]))
             return
@@ -172,8 +180,11 @@ class Trial:
 
     def _disturb(self) -> None:
         """Inject the fault, and keep the planner busy until the run stops or ends."""
-        cell, record = self._cell, self._record
-        began, inject, used = cell.commanded[0][0], self._injection(), cell.learner_seconds()
+        cell = self._cell
+        record = self._record
+        began = cell.commanded[0][0]
+        inject = self._injection()
+        used = cell.learner_seconds()
         if self._fault is cases.SLOWED_STOP:
             self._plan_until(lambda: time.monotonic() > began + record.moment / 2)
             cell.set("simulator", speed_scaling=self._random.uniform(0.3, 0.8))
@@ -191,11 +202,15 @@ class Trial:
             cell.set("simulator", noise=0.0)
 
     def _injection(self) -> Callable[[], object]:
-        cell, uniform = self._cell, self._random.uniform
-        simulator, scene = (
-            partial(partial, cell.set, "simulator"),
-            partial(partial, cell.publish, names.SCENE),
-        )
+        cell = self._cell
+        uniform = self._random.uniform
+
+        def simulator(**faults: object) -> Callable[[], object]:
+            return partial(cell.set, "simulator", **faults)
+
+        def scene(message: String) -> Callable[[], object]:
+            return partial(cell.publish, names.SCENE, message)
+
         if self._ball is not None:
             return scene(scene_message([self._obstacle, self._ball]))
         return {
@@ -227,7 +242,9 @@ class Trial:
             self._cell.wait_for(lambda: condition() or is_idle())
 
     def _judge(self) -> None:
-        cell, record, fault = self._cell, self._record, self._fault
+        cell = self._cell
+        record = self._record
+        fault = self._fault
         ended = (cell.events("run_ended") or cell.events("run_refused"))[0]
         record.reason = ended.get("reason", "")
         record.outcome = cases.FINISHED if ended["completed"] else cases.STOPPED
@@ -251,9 +268,11 @@ class Trial:
         )
 
     def _judge_sent(self) -> None:
-        cell, record = self._cell, self._record
+        cell = self._cell
+        record = self._record
         sent = [message for _, message in cell.commanded]
         record.sent = len(sent)
+        record.stamped = len(sent) > 1 and seconds(sent[1].header.stamp) > 0
         if any(message not in sent for _, message in cell.received):
             record.flaws.append("the controller received what the executor did not report")
         if sent and cases.REFUSED in self._fault.outcomes:
@@ -266,7 +285,8 @@ class Trial:
                 record.flaws.append(found)
 
     def _time_stop(self, stop: dict[str, Any]) -> None:
-        cell, record = self._cell, self._record
+        cell = self._cell
+        record = self._record
         # A cancellation cannot be overheard; the event follows it at once.
         heard = cell.commanded[1][0] if len(cell.commanded) > 1 else stop["heard"]
         record.latency = stop["latency_s"]

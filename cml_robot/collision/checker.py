@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,6 +98,12 @@ class CollisionChecker:
     def update(self, scene: Scene) -> CollisionChecker:
         """The same robot, with what it carries, in another scene."""
         return CollisionChecker(self.robot, scene)
+
+    def relaxed(self, share: float) -> CollisionChecker:
+        """Requiring only ``share`` of each distance. Nothing is laid out again, however large the scene."""
+        checker = copy.copy(self)
+        checker.required = share * self.required
+        return checker
 
     def move(self, name: str, pose: Array) -> CollisionChecker:
         """With the obstacle ``name`` at ``pose`` (4, 4) in the base frame."""

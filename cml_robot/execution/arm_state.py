@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
 from cml_robot.errors import ExecutionError
 from cml_robot.util.arrays import Array
+
+_STAMPS_KEPT = 50
+_FEWEST_STAMPS = 3
+_STEADY = 0.01  # s by which the usual state may take longer to arrive than the quickest
+_CLOCK_STEP = 0.2  # s
 
 
 class ArmState:
@@ -19,6 +25,7 @@ class ArmState:
         self.timeout = timeout
         self.clock_offset: float | None = None  # by how much the last stamp was ahead of our ROS clock
         self.queued = 0.0  # for how long the last message waited to be read
+        self._stamp_offsets: deque[float] = deque(maxlen=_STAMPS_KEPT)  # stamp minus arrival
         self._columns = {name: column for column, name in enumerate(joint_names)}
         self._positions = np.full(len(joint_names), np.nan)
         self._velocities = np.zeros(len(joint_names))
@@ -39,6 +46,25 @@ class ArmState:
         """When the joint that has been silent longest was last heard of."""
         return float(self._heard.min())
 
+    @property
+    def arrived(self) -> float:
+        """``heard``, less the time for which the last message waited to be read."""
+        return self.heard - self.queued
+
+    def note_stamp(self, stamp: float, arrived: float) -> None:
+        """A message that the driver stamped ``stamp`` by its own clock reached us at ``arrived``."""
+        self._stamp_offsets.append(stamp - arrived)
+
+    def driver_time(self, now: float) -> float | None:
+        """What the driver's clock shows at ``now``; None unless it has lately kept step with the caller's."""
+        if len(self._stamp_offsets) < _FEWEST_STAMPS:
+            return None
+        offsets = np.array(self._stamp_offsets)
+        quickest = float(offsets.max())  # the message that spent least time on its way
+        if quickest - np.median(offsets) > _STEADY or quickest - offsets[-1] > _CLOCK_STEP:
+            return None
+        return now + quickest
+
     def update(
         self, names: Sequence[str], positions: Sequence[float], velocities: Sequence[float], now: float
     ) -> None:
@@ -50,7 +76,8 @@ class ArmState:
         for name, position, velocity in zip(names, positions, velocities, strict=True):
             column = self._columns.get(name)
             if column is not None and math.isfinite(position):
-                self._positions[column], self._heard[column] = position, now
+                self._positions[column] = position
+                self._heard[column] = now
                 self._velocities[column] = velocity if math.isfinite(velocity) else 0.0
 
     def stale(self, now: float) -> list[str]:

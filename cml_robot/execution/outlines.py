@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from cml_robot.collision.checker import CollisionChecker
-from cml_robot.collision.contact_kernels import OBSTACLES, REGION
+from cml_robot.collision.contact_kernels import OBSTACLES, REGION, nearest_contacts
+from cml_robot.util import deadline
+from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -17,20 +21,30 @@ class SceneOutline:
     data: bytes
 
 
-class CheckerOutline(CollisionChecker):
-    """Only arrays and names. It answers ``nearest`` and ``names``, once it has been given its ``robot``."""
+class CheckerOutline:
+    """The arrays and names of a ``CollisionChecker``, which are enough for ``nearest`` and ``names``."""
 
     def __init__(self, checker: CollisionChecker) -> None:
-        self.model = checker.model
         self.required = checker.required
+        self._model = checker.model
+        self._links = checker.robot.link_names
         self._obstacles = [shape.name for shape in checker.scene.obstacles]
         self._regions = [region.shape.name for region in checker.scene.regions]
 
+    def nearest(self, positions: Array, within: Array) -> tuple[Array, Array]:
+        """As ``CollisionChecker.nearest``. The caller vouches for the shape (N, D) of ``positions``."""
+        rows = np.array(positions, dtype=float, order="C")
+        nearest = nearest_contacts(self._model, rows, within, deadline.flag())
+        deadline.check()
+        return nearest
+
     def names(self, check: int, other: int) -> tuple[str, str]:
-        kind, hull, _ = self.model.checks[check]
-        link = self.robot.link_names[self.model.hull_link[hull]]
+        """The link, and what it is near."""
+        model = self._model
+        kind, hull, _ = model.checks[check]
+        link = self._links[model.hull_link[hull]]
         if kind == OBSTACLES:
-            return link, self._obstacles[self.model.solid_shape[other]]
+            return link, self._obstacles[model.solid_shape[other]]
         if kind == REGION:
             return link, self._regions[other]
-        return super().names(check, other)
+        return link, self._links[model.hull_link[other]]

@@ -23,7 +23,8 @@ class PathProof:
 
     def check(self, checker: CollisionChecker, reached: float) -> None:
         """Raise a ``CmlError`` unless the path from ``reached`` (s) on is proved clear, and within its risk."""
-        scene, plan = checker.scene, self.plan
+        scene = checker.scene
+        plan = self.plan
         # A new bound takes far longer than a stop may wait.
         for shape in scene.obstacles:
             if shape.is_uncertain and shape not in plan.scene.obstacles:

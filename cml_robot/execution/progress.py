@@ -14,7 +14,8 @@ _LOOK_AHEAD = 0.5  # s; enough to pass a reversal, too little to mistake a later
 _TIE = 2e-4  # rad or m; places this alike cannot be told apart
 _ON_TIME = 0.15  # s of delay that transport and tracking explain
 _LONGEST_LAG = 0.3  # s; a larger delay is time that the controller lost, not time that the arm trails it
-_EARLY, _SERVO_LAG = 0.3, 0.05  # s
+_EARLY = 0.3  # s
+_SERVO_LAG = 0.05  # s
 _ARRIVED = 5e-3  # rad or m
 _SETTLED = 0.3  # s without advance, after which an offset of _ARRIVED is put down to the servo
 _STALL = 3.0  # s
@@ -27,15 +28,19 @@ class Progress:
     def __init__(self, trajectory: Trajectory, now: float) -> None:
         self.trajectory = trajectory
         self.reached = 0.0  # on the trajectory's own clock
-        self.began = self._updated = self._advanced = now
+        self.began = now
+        self._updated = now
+        self._advanced = now
         self._late = False
-        self._place, self._place_reached = trajectory.positions[0], 0.0  # when the arm last moved
+        self._place = trajectory.positions[0]  # where the arm last moved
+        self._place_reached = 0.0
         self._heard = now  # when the state behind ``reached`` arrived
         self._moments = np.zeros((3, 3))  # of (1, elapsed, reached), weighted by squared speed
 
     def update(self, arm: ArmState, now: float) -> bool:
         """Return whether the arm rests at the end. Raises ``ExecutionError`` if it has stopped short."""
-        trajectory, elapsed = self.trajectory, now - self.began
+        trajectory = self.trajectory
+        elapsed = now - self.began
         latest = min(elapsed, trajectory.duration, self.reached + now - self._updated + _LOOK_AHEAD)
         times = np.append(np.arange(self.reached, latest, _GRID), latest)
         errors = np.abs(trajectory.sample(times) - arm.positions)
@@ -44,15 +49,17 @@ class Progress:
         if now - self._advanced > _SETTLED:
             alike |= errors.max(axis=1) <= _ARRIVED
         reached = float(times[np.flatnonzero(alike)[-1]])
-        if arm.heard > self._heard:
-            self._heard = arm.heard
+        if arm.arrived > self._heard:
+            self._heard = arm.arrived
             # The faster the path, the better a position tells the time.
-            row = np.array([1.0, arm.heard - self.began, reached])
+            row = np.array([1.0, arm.arrived - self.began, reached])
             self._moments += np.sum(trajectory.sample(reached, 1) ** 2) * np.outer(row, row)
         if np.abs(arm.positions - self._place).max() > _ARRIVED:
-            self._place, self._place_reached = arm.positions, reached
+            self._place = arm.positions
+            self._place_reached = reached
         if reached > self.reached:
-            self.reached, self._advanced = reached, now
+            self.reached = reached
+            self._advanced = now
         self._updated = now
         self._late = min(elapsed, trajectory.duration) - self.reached > _ON_TIME
         resting = np.abs(arm.velocities).max() <= RESTING_SPEED
@@ -72,13 +79,24 @@ class Progress:
 
     def commanded(self, now: float) -> float:
         """Where on the trajectory the controller is: the arm's place, plus its lag and the state's age."""
-        pace, lag = self._pace_and_lag()
-        seen, silence = self._heard - self.began, now - self._heard
-        if silence > _ON_TIME and seen < _EARLY and seen - self.reached < _SERVO_LAG:
-            # So soon after the start a servo's lag looks like a slow clock, and a silence multiplies the error.
-            pace, lag = 1.0, _SERVO_LAG
+        pace, lag = self._timing(now)
+        silence = now - self._heard
         ahead = pace * (lag + silence)
         return min(self.reached + ahead, now - self.began, self.trajectory.duration)
+
+    def pace(self, now: float) -> float:
+        """The rate of the controller's clock, from 0 to 1."""
+        pace, _ = self._timing(now)
+        return pace
+
+    def _timing(self, now: float) -> tuple[float, float]:
+        """The controller's pace, and the arm's lag behind it."""
+        seen = self._heard - self.began
+        silence = now - self._heard
+        if silence > _ON_TIME and seen < _EARLY and seen - self.reached < _SERVO_LAG:
+            # So soon after the start a servo's lag looks like a slow clock, and a silence multiplies the error.
+            return 1.0, _SERVO_LAG
+        return self._pace_and_lag()
 
     def _pace_and_lag(self) -> tuple[float, float]:
         """The least-squares fit of reached = pace (elapsed - lag)."""

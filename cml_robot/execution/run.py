@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.collision.checker import FAR, CollisionChecker
+from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
 from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
@@ -18,7 +19,7 @@ from cml_robot.execution.run_log import RunLog
 from cml_robot.geometry.shapes import Box, Sphere
 from cml_robot.motion.braking import brake
 from cml_robot.motion.gripper import GripperEvent
-from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
+from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
 from cml_robot.safety.plan import Plan
@@ -29,6 +30,7 @@ SLOWEST = 0.01
 MAX_DEVIATION = 0.1  # rad or m
 _KEPT = 0.5  # the share of the scene's clearance that tracking error may not touch
 _JITTER = 0.003  # s
+_HOLD = 0.1  # s
 _AHEAD = np.linspace(0.0, 0.5, 11)  # s of path over which the present error is carried, to stop in time
 
 
@@ -38,18 +40,13 @@ def checked_speed(speed: object) -> float:
     return float(speed)
 
 
-class _OnProvedPath(CollisionChecker):
-    """For a motion that starts on a path that ``proved`` has cleared, keeping a ``share`` of the clearance.
+class _Sample(NamedTuple):
+    """One row of a ``RunLog``."""
 
-    Nothing is laid out again, so a stop takes no longer in a large scene.
-    """
-
-    def __init__(self, proved: CollisionChecker, share: float) -> None:
-        vars(self).update(vars(proved))
-        self.required = share * proved.required
-
-    def require_clear(self, position: Array, when: str, time: float | None = None) -> None:
-        """The path's certificate covers the start. To ask again would visit every face of every mesh."""
+    time: float
+    executed: Array
+    planned: Array
+    clearance: float
 
 
 class Run:
@@ -59,14 +56,17 @@ class Run:
         trajectory: What to send.
         proof: Decides whether it may go on in a new scene.
         progress: Along what the controller was sent last: ``trajectory``, or the stop.
+        plan_progress: Along ``trajectory``, even after a stop, which the controller may have missed.
     """
 
     def __init__(self, robot: Robot, plan: Plan, speed: float, max_deviation: float = MAX_DEVIATION) -> None:
         check_plan(robot, plan)
-        self.plan, self.speed = plan, checked_speed(speed)
+        self.plan = plan
+        self.speed = checked_speed(speed)
         self._robot = robot.with_moving_gripper() if plan.gripper else robot
         self._max_deviation = max_deviation
-        self._certified = self._present = CollisionChecker(self._robot, plan.scene)
+        self._certified = CollisionChecker(self._robot, plan.scene)
+        self._present = CheckerOutline(self._certified)
         self.trajectory = plan.trajectory if speed == 1 else plan.trajectory.scaled(speed)
         try:
             self._clearance = certify_with(self._certified, self.trajectory).clearance
@@ -77,10 +77,11 @@ class Run:
 
     def begin(self, now: float) -> None:
         """Note that ``trajectory`` was sent."""
-        self.progress = Progress(self.trajectory, now)
-        self._began, self._heard = now, -np.inf
-        self._gripper = [event._replace(at=event.at / self.speed) for event in self.plan.gripper]
-        self._samples: list[tuple[float, Array, Array, float]] = []
+        self.plan_progress = Progress(self.trajectory, now)
+        self.progress = self.plan_progress
+        self._heard = -np.inf
+        self._gripper_events = [event._replace(at=event.at / self.speed) for event in self.plan.gripper]
+        self._samples: list[_Sample] = []
 
     def follow(self, arm: ArmState, now: float) -> bool:
         """Take in the arm's state. Return whether it rests at the end of what was sent last.
@@ -88,6 +89,9 @@ class Run:
         Raises:
             ExecutionError: If it has stalled.
         """
+        if self.progress is not self.plan_progress:
+            with contextlib.suppress(ExecutionError):  # a stopped arm is meant to stall on the plan
+                self.plan_progress.update(arm, now)
         try:
             return self.progress.update(arm, now)
         finally:
@@ -97,10 +101,11 @@ class Run:
         """Log the arm's state, if it is new."""
         if arm.heard > self._heard:
             self._heard = arm.heard
-            distances = self._present.nearest(arm.positions[None], np.array([FAR, -np.inf, -np.inf]))[0]
+            distances, _ = self._present.nearest(arm.positions[None], by_kind(obstacles=FAR))
             planned = self.progress.trajectory.sample(self.progress.reached)
             clearance = max(0.0, float(distances[0, OBSTACLES]))
-            self._samples.append((max(0.0, arm.heard - self._began), arm.positions, planned, clearance))
+            elapsed = max(0.0, arm.heard - self.plan_progress.began)
+            self._samples.append(_Sample(elapsed, arm.positions, planned, clearance))
 
     def check_tracking(self, arm: ArmState) -> None:
         """Raise ``ExecutionError`` if the arm is too far off the path. Being late on it is no error."""
@@ -132,34 +137,39 @@ class Run:
 
     def enter_scene(self, checker: CheckerOutline) -> None:
         """Measure in a new scene from now on. ``checker`` was laid out for ``proof.robot``, in any process."""
-        checker.robot = self._robot
         self._present = checker
 
     def due_gripper_events(self) -> list[GripperEvent]:
         """Those whose place the arm has reached, each once."""
-        due = [event for event in self._gripper if event.at <= self.progress.reached + 1e-6]
-        del self._gripper[: len(due)]
+        due = [event for event in self._gripper_events if event.at <= self.progress.reached + 1e-6]
+        del self._gripper_events[: len(due)]
         return due
 
-    def braking(self, now: float) -> Trajectory:
+    def braking(self, now: float, lead: float = 0.0, pace: float = 1.0) -> Trajectory:
         """A stop along the path, from where the controller has the arm.
 
         It is proved in the plan's scene: a new obstacle may be too near to avoid, and braking is still best.
         Its knots are on the path, but its pieces may stray by micrometres, so where the plan has no clearance
         to spare it may use the share that tracking error may. Failing that, the arm is held where it is.
+
+        Args:
+            lead: For how long it follows the plan before it slows, s.
+            pace: The share of the plan's rate at which it does so.
         """
-        at = self.progress.commanded(now)
-        if at < self.trajectory.duration:
-            stop = brake(self.trajectory, at, self._robot.limits)
+        start = self.plan_progress.commanded(now)
+        if start < self.trajectory.duration:
+            paced = self.trajectory if pace == 1 else self.trajectory.scaled(pace)
+            stop = brake(paced, start / pace, self._robot.limits, lead)
             for share in (1.0, _KEPT):
                 with contextlib.suppress(PlanningError):
-                    certify_with(_OnProvedPath(self._certified, share), stop)
+                    certify_with(self._certified.relaxed(share), stop, start_is_proved=True)
                     return stop
-        return _still(self._robot, self.trajectory.sample(at))
+        return Trajectory.at_rest(self._robot.joint_names, self.trajectory.sample(start), _HOLD)
 
     def begin_stop(self, stop: Trajectory, now: float) -> None:
         """Note that ``stop`` was sent."""
-        self.progress, self._gripper = Progress(stop, now), []
+        self.progress = Progress(stop, now)
+        self._gripper_events = []
 
     def log(self, interface: str, reason: str) -> RunLog:
         """What happened. ``reason`` is why it ended early, if it did."""
@@ -174,16 +184,12 @@ def warm_up(robot: Robot) -> None:
     with contextlib.suppress(CmlError):
         robot.with_moving_gripper()
     scene = Scene([Sphere((0.0, 0.0, -50.0), 0.05), Box((0.0, 0.0, -60.0), (0.1, 0.1, 0.1))])
-    still, arm = _still(robot, robot.home), ArmState(robot.joint_names, 1.0)
+    still = Trajectory.at_rest(robot.joint_names, robot.home, _HOLD)
+    arm = ArmState(robot.joint_names, 1.0)
     arm.update(robot.joint_names, robot.home.tolist(), [], 0.0)
     with contextlib.suppress(CmlError):
         run = Run(robot, Plan(still, certify_with(CollisionChecker(robot, scene), still), scene), 0.5)
         run.follow(arm, 0.0)
         run.check_tracking(arm)
         run.change_scene(Scene(scene.obstacles[:1]))
-        run.braking(0.0)
-
-
-def _still(robot: Robot, position: Array) -> Trajectory:
-    rest = np.zeros((2, len(position)))
-    return Trajectory(robot.joint_names, np.array([0, NANOSECONDS // 10]), rest + position, rest, rest)
+        run.braking(0.0, lead=0.01)

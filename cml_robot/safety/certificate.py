@@ -50,15 +50,23 @@ def certify(robot: Robot, trajectory: Trajectory, scene: Scene) -> Certificate:
     return certify_with(CollisionChecker(robot, scene), trajectory)
 
 
-def certify_with(checker: CollisionChecker, trajectory: Trajectory) -> Certificate:
-    """``certify``, for a robot and scene that are already laid out."""
+def certify_with(
+    checker: CollisionChecker, trajectory: Trajectory, *, start_is_proved: bool = False
+) -> Certificate:
+    """``certify``, for a robot and scene that are already laid out.
+
+    Args:
+        start_is_proved: The motion starts on a path that is certified in this scene. That spares the test for
+            being inside a mesh, which visits every face.
+    """
     robot = checker.robot
     if tuple(trajectory.joint_names) != robot.joint_names:
         raise InputError(
             f"the trajectory moves {list(trajectory.joint_names)}, not {list(robot.joint_names)}"
         )
     _check_limits(robot, trajectory)
-    checker.require_clear(trajectory.positions[0], "at the start", float(trajectory.times[0]))
+    if not start_is_proved:
+        checker.require_clear(trajectory.positions[0], "at the start", float(trajectory.times[0]))
 
     # The knots show roughly where it is tightest, which spares the sweep from bounding the rest finely.
     cap = max(FAR, 2 * checker.required[OBSTACLES])

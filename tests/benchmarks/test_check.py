@@ -5,7 +5,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import arm, teaching
+from benchmarks import arm, faults, teaching
 from benchmarks.__main__ import main
 from benchmarks.results import MissingInput
 
@@ -35,6 +35,14 @@ def test_a_missing_peer_fails_the_check(run, monkeypatch, name, peer):
     monkeypatch.setitem(sys.modules, peer, None)
     result = run(name, "--check")
     assert result.exit_code == 1 and "NOT MEASURED" in result.output
+
+
+def test_the_faults_by_action_are_not_measured_without_control_msgs(run, monkeypatch):
+    pytest.importorskip("rclpy")
+    monkeypatch.setitem(sys.modules, "control_msgs", None)
+    monkeypatch.setattr(faults, "_measure", lambda results, _: results.target("by topic", "enough", True))
+    result = run("faults", "--check")
+    assert result.exit_code == 1 and "NOT MEASURED" in result.output and "Met: by topic" in result.output
 
 
 def test_one_skipped_part_fails_the_check(run, monkeypatch):

@@ -93,9 +93,9 @@ def test_the_python_of_a_colcon_build_lacks_the_packages(tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
     assert doctor.nodes_pythons() == [sys.executable, python]
-    cures = " ".join(finding.fix for finding in doctor.check_python(python))
-    assert all(f"{python} -m pip install {name}" in cures for name in ("torch", "daqp", "numba"))
-    assert "Source your ROS 2" in cures
+    fixes = " ".join(finding.fix for finding in doctor.check_python(python))
+    assert all(f"{python} -m pip install {name}" in fixes for name in ("torch", "daqp", "numba"))
+    assert "Source your ROS 2" in fixes
 
 
 def test_without_ros_or_a_python_it_still_reports(tmp_path, monkeypatch):

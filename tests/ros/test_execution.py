@@ -154,6 +154,7 @@ def test_a_stop_leaves_the_arm_on_the_path_and_it_can_go_on(cell, client, interf
     assert np.abs(log.executed[:, 1:] - start[1:]).max() < 0.005
     assert (np.diff(log.executed[:, 0]) * np.sign(end - start)[0]).min() > -0.02
     assert len(cell.sent) == (2 if interface == "topic" else 1)
+    assert bool(seconds(cell.sent[-1].header.stamp)) == (interface == "topic")
     cell.plan(0.02, 0.2)
     succeeds(cell.execute())
 

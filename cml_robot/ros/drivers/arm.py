@@ -19,12 +19,13 @@ from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import arrival
 from cml_robot.ros.runtime.node import CmlNode
 
-_BURST, _PAUSE = 3, 0.02  # messages, s
+_BURST = 3  # messages
+_PAUSE = 0.02  # s
 _LARGEST_STATE = 64 << 10  # bytes; about a thousand joints
 _SAME_CLOCK = 2.0  # s; no transport delay explains more
 
 
-class _Ration(ReentrantCallbackGroup):
+class _Throttle(ReentrantCallbackGroup):
     """Lets through a burst of messages in each period. Following 1 kHz would take a whole core."""
 
     def __init__(self, node: CmlNode) -> None:
@@ -47,26 +48,29 @@ def watch_arm(node: CmlNode, robot: Robot) -> ArmState:
     timeout = node.setting("state_timeout", 0.5, "Seconds after which a joint's state is stale")
     state = ArmState(robot.joint_names, timeout)
 
-    ration = _Ration(node)
+    throttle = _Throttle(node)
 
     def receive(data: bytes, info: Mapping[str, Any]) -> None:
-        ration.spend()
+        throttle.spend()
         if len(data) > _LARGEST_STATE:
             raise InputError(f"it is larger than {_LARGEST_STATE >> 10} KiB")
         message = deserialize_message(data, JointState)
-        state.queued = max(0.0, time.monotonic() - arrival(info))
-        state.update(message.name, message.position, message.velocity, time.monotonic())
+        arrived = arrival(info)
+        now = time.monotonic()
+        state.queued = max(0.0, now - arrived)
+        state.update(message.name, message.position, message.velocity, now)
         if stamp := seconds(message.header.stamp):
+            state.note_stamp(stamp, arrived)
             state.clock_offset = stamp - node.get_clock().now().nanoseconds * 1e-9
 
     # Best effort matches every publisher.
     qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
-    node.subscribe_raw(JointState, names.JOINT_STATES, receive, qos, callback_group=ration)
+    node.subscribe_raw(JointState, names.JOINT_STATES, receive, qos, callback_group=throttle)
     return state
 
 
 def clock_mismatch(node: CmlNode, state: ArmState) -> str:
-    """How the driver's clock and this node's disagree, and the cure; empty if they do not."""
+    """How the driver's clock and this node's disagree, and the fix; empty if they do not."""
     simulated_time = node.get_parameter("use_sim_time").value
     if simulated_time and not node.get_clock().now().nanoseconds:
         return "clock mismatch: use_sim_time is true, but nothing has arrived on /clock"

@@ -10,9 +10,12 @@ from typing import Any
 
 from action_msgs.msg import GoalStatus
 from rclpy.action import ActionClient
+from rclpy.time import Time
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.motion.trajectory import Trajectory
+from cml_robot.ros.conversions.messages import trajectory_to_message
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady
 
@@ -24,6 +27,7 @@ except ImportError:
 SIMULATOR = "cml_simulator"
 _DISCOVERY = 3.0  # s
 _ANSWER = 5.0  # s for a controller to accept or reject a goal
+_GUID_PREFIX = 12  # bytes of a DDS endpoint's id that name its participant, of which ROS has one a process
 _RESULT_CODES = {
     -1: "INVALID_GOAL: the goal is invalid, or another one replaced it",
     -2: "INVALID_JOINTS: the controller has other joints",
@@ -47,7 +51,8 @@ class Goal:
     def __init__(self, client: Any, goal: Any, feedback: Callable[[Any], None] | None = None) -> None:
         self.result: Any = None
         self.rejected = False
-        self._client, self.sent = client, time.monotonic()
+        self.sent = time.monotonic()
+        self._client = client
         self._handle: Any = None
         self._cancelled = False
         client.send_goal_async(goal, feedback_callback=feedback).add_done_callback(self._answered)
@@ -87,7 +92,8 @@ class Channel:
     def __init__(self, node: CmlNode, controller: str, action: str, kind: str, simulated: bool) -> None:
         self.interface = "topic"
         self.goal: Goal | None = None
-        self._node, self._simulated = node, simulated
+        self._node = node
+        self._simulated = simulated
         self._publisher = node.create_publisher(JointTrajectory, f"{controller}/joint_trajectory", 10)
         self._action = node.resolve_topic_name(f"{controller}/{action}")
         self._kind: Any = getattr(control_actions, kind, None)
@@ -100,7 +106,8 @@ class Channel:
             ways["action"] = self._action, self._client.server_is_ready
         if interface != "action":
             ways["topic"] = self._publisher.topic_name, self._publisher.get_subscription_count
-        for self.interface, (_, ready) in ways.items():
+        for way, (_, ready) in ways.items():
+            self.interface = way
             if await self._node.until(ready, _DISCOVERY):
                 # An endpoint is discovered before the name of its node.
                 await self._node.until(lambda: not any("UNKNOWN" in n for n in self._strangers()), _DISCOVERY)
@@ -122,9 +129,8 @@ class Channel:
         if self.interface == "action":  # every action server publishes its status
             return sorted(self._publishers_of(f"{self._action}/_action/status") - {SIMULATOR})
         topic = self._publisher.topic_name
-        listeners = {each.node_name for each in self._node.get_subscriptions_info_by_topic(topic)} - {
-            SIMULATOR
-        }
+        subscriptions = self._node.get_subscriptions_info_by_topic(topic)
+        listeners = {each.node_name for each in subscriptions} - {SIMULATOR}
         if not listeners:
             return []
         # A recorder or a script may watch. A controller is named as its topics are, and a driver or a bridge
@@ -141,21 +147,47 @@ class Channel:
 
 
 class ArmChannel(Channel):
-    """To a joint_trajectory_controller."""
+    """A joint_trajectory_controller, as the supervisor's ``Controller``."""
 
     def __init__(self, node: CmlNode, controller: str, simulated: bool) -> None:
         super().__init__(node, controller, "follow_joint_trajectory", "FollowJointTrajectory", simulated)
         self.following_error: float | None = None  # the largest in the action's feedback, rad or m
+        self.stamps_joint_states = False
         self._copy = node.create_publisher(JointTrajectory, names.COMMANDED, 10)
 
-    def send(self, message: JointTrajectory) -> None:
+    @property
+    def has_goal(self) -> bool:
+        return self.goal is not None
+
+    @property
+    def goal_ended(self) -> bool:
+        return self.goal is not None and self.goal.ended
+
+    async def connect(self, interface: str) -> None:
+        await super().connect(interface)
+        # Joint states that a relay has stamped anew may be on another machine's clock.
+        states = self._node.resolve_topic_name(names.JOINT_STATES)
+        reporters = _processes(self._node.get_publishers_info_by_topic(states))
+        listeners = _processes(self._node.get_subscriptions_info_by_topic(self._publisher.topic_name))
+        self.stamps_joint_states = len(reporters) == 1 and reporters <= listeners
+
+    def send(self, trajectory: Trajectory, stamp: float | None = None) -> float:
+        message = trajectory_to_message(trajectory)
+        if stamp is not None:
+            message.header.stamp = Time(seconds=stamp).to_msg()
         self.check_receivers()
         self.following_error = None
+        sent_at = time.monotonic()
         if self.interface == "action":
             self.goal = Goal(self._client, self._kind.Goal(trajectory=message), self._feedback)
         else:
             self._publisher.publish(message)
         self._copy.publish(message)
+        return sent_at
+
+    def cancel(self) -> None:
+        if self.goal is not None:
+            self.goal.cancel()
 
     def finished(self) -> bool:
         """Whether the controller has nothing more to say. Raises ``ExecutionError`` if it gave up."""
@@ -171,6 +203,11 @@ class ArmChannel(Channel):
     def _feedback(self, message: Any) -> None:
         errors = [abs(error) for error in message.feedback.error.positions if math.isfinite(error)]
         self.following_error = max([self.following_error or 0.0, *errors])
+
+
+def _processes(endpoints: list[Any]) -> set[bytes]:
+    """The ids of the processes behind ``TopicEndpointInfo``s."""
+    return {bytes(endpoint.endpoint_gid[:_GUID_PREFIX]) for endpoint in endpoints}
 
 
 def describe_result(status: int, result: Any) -> str:

@@ -20,6 +20,8 @@ _OPEN_ENOUGH = 0.1  # share of the travel by which an end stop may come early
 
 
 class GripperChannel(Channel):
+    """A gripper's action or topic, as the supervisor's ``GripperController``."""
+
     def __init__(self, node: CmlNode, robot: Robot, controller: str, simulated: bool) -> None:
         action = node.setting("gripper_action", "gripper_cmd", "The gripper controller's GripperCommand")
         super().__init__(node, controller, action, "GripperCommand", simulated)
@@ -39,10 +41,12 @@ class GripperChannel(Channel):
 
     def send(self, closes: bool) -> None:
         self.check_receivers()
-        self._closing, position = closes, self._closed if closes else self._open
+        self._closing = closes
+        position = self._closed if closes else self._open
         if self.interface == "action":
             goal = self._kind.Goal()
-            goal.command.position, goal.command.max_effort = position, self._effort
+            goal.command.position = position
+            goal.command.max_effort = self._effort
             self.goal = Goal(self._client, goal)
         else:
             point = JointTrajectoryPoint(positions=[position], time_from_start=_STROKE)
@@ -58,7 +62,8 @@ class GripperChannel(Channel):
             if time.monotonic() - self.goal.sent > _RESULT:
                 raise ExecutionError(f"the gripper gave no result in {_RESULT:g} s")
             return False
-        result, done = answer.result, answer.status == GoalStatus.STATUS_SUCCEEDED
+        result = answer.result
+        done = answer.status == GoalStatus.STATUS_SUCCEEDED
         # A controller's allow_stalling decides whether it calls a stall a success or an abort.
         if self._closing:
             done = done or result.stalled  # the fingers hold something

@@ -15,11 +15,11 @@ from std_srvs.srv import SetBool
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
+from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.drivers.commanding import ArmChannel, checked_interface
 from cml_robot.ros.drivers.gripper_channel import GripperChannel
 from cml_robot.ros.nodes.scene_keeper import SCENE_TIMEOUT, SceneKeeper
-from cml_robot.ros.nodes.supervisor import Supervisor
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import time_requests
 from cml_robot.ros.runtime.node import CmlNode
@@ -97,7 +97,8 @@ class Executor(CmlNode):
     async def _serve_execute(self) -> str:
         if self._executing:
             raise ExecutionError("a plan is already running")
-        self._executing, self._stop_reason = True, ""
+        self._executing = True
+        self._stop_reason = ""
         try:
             try:
                 supervisor = self._supervisor = await self._begin()
@@ -105,13 +106,14 @@ class Executor(CmlNode):
                 reason = self.explain(error)
                 self.announce("run_refused", completed=False, reason=reason)
                 raise ExecutionError(reason) from error
-            await supervisor.watch()
+            await self.until(supervisor.poll)
             self._supervisor = None
             if self._scene.finding:
                 supervisor.reason += f"; {self._scene.finding}"
             await self._report(supervisor)
         finally:
-            self._executing, self._supervisor = False, None
+            self._executing = False
+            self._supervisor = None
         if supervisor.reason:
             raise ExecutionError(f"stopped: {supervisor.reason}")
         return "the arm reached the end of the plan"
@@ -127,7 +129,8 @@ class Executor(CmlNode):
         plan = await self.in_background(partial(Plan.from_bytes, data))
         if plan.gripper and self._gripper is None and not self._simulated:
             raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
-        speed, interface = (self.get_parameter(name).value for name in ("speed", "interface"))
+        speed = self.get_parameter("speed").value
+        interface = self.get_parameter("interface").value
         run = await self.in_background(partial(Run, self._robot, plan, speed, self._max_deviation))
         self._scene.expect(run, self.get_parameter("scene_timeout").value)
         gripper = self._gripper if plan.gripper else None
@@ -143,7 +146,8 @@ class Executor(CmlNode):
         check_start(plan, self._scene.understood(), self._arm, time.monotonic())
         if gripper is not None:
             gripper.check_receivers()
-        supervisor = Supervisor(self, run, self._arm, self._channel, gripper)
+        host = Host(self.announce, self.explain, partial(arm.explain_silence, self, self._arm))
+        supervisor = Supervisor(run, self._arm, self._channel, gripper, host)
         duration = round(run.trajectory.duration, 3)
         self.announce("run_started", duration_s=duration, speed=run.speed, interface=self._channel.interface)
         if mismatch := arm.clock_mismatch(self, self._arm):

@@ -1,0 +1,51 @@
+"""What the supervisor needs of an arm's controller and of a gripper's, whatever carries the commands."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from cml_robot.motion.trajectory import Trajectory
+
+
+class Controller(Protocol):
+    """Follows trajectories as joint_trajectory_controller does. A new one replaces the one before."""
+
+    @property
+    def interface(self) -> str:
+        """The name of the way to it, for reports."""
+
+    @property
+    def stamps_joint_states(self) -> bool:
+        """Whether the joint states are known to be stamped by the controller's own clock."""
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether what was sent last is a goal, which can be cancelled and has a result."""
+
+    @property
+    def goal_ended(self) -> bool:
+        """Whether there is a goal, and it was rejected or has its result."""
+
+    def send(self, trajectory: Trajectory, stamp: float | None = None) -> float:
+        """Send ``trajectory``, or raise a ``CmlError``.
+
+        Args:
+            stamp: The trajectory's time 0 on the controller's clock, s. None means on arrival.
+
+        Returns:
+            When it left, by the supervisor's clock, s.
+        """
+
+    def cancel(self) -> None:
+        """Cancel the goal, if there is one. The controller then holds the position that it measures."""
+
+    def finished(self) -> bool:
+        """Whether the controller has nothing more to say. Raises ``ExecutionError`` if it gave up."""
+
+
+class GripperController(Protocol):
+    def send(self, closes: bool) -> None:
+        """Close or open the fingers."""
+
+    def finished(self) -> bool:
+        """Whether the last command has ended. Raises ``ExecutionError`` if it failed."""

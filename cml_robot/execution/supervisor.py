@@ -1,0 +1,225 @@
+"""Sends one run, watches it until the arm rests, and stops it when there is cause."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cml_robot.errors import CmlError, ExecutionError
+from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.controller import Controller, GripperController
+from cml_robot.execution.interlocks import RESTING_SPEED
+from cml_robot.execution.run import Run
+from cml_robot.execution.stop import LEADS, Stop, stamped_stop, unstamped_stop
+
+_CONFIRMATION = 5.0  # s for a cancelled arm to rest, or for a gripper to finish after the arm
+_STILL = 5e-3  # rad or m; not every driver gives velocities
+_STILL_FOR = 0.3  # s
+_STALE_STOP = 0.04  # s after which a stop that has not left yet is computed again
+_COMPUTATIONS = 3  # of one stop, at most
+_MOST_STOPS = len(LEADS) + 1
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the program around a supervisor does for it.
+
+    Attributes:
+        announce: Reports an event, given its name and its details as keywords.
+        explain: Puts any error in the user's words.
+        explain_silence: Gives the likely causes of stale joint states.
+        clock: The time in s, on the clock of the arm's state.
+    """
+
+    announce: Callable[..., None]
+    explain: Callable[[Exception], str]
+    explain_silence: Callable[[], str]
+    clock: Callable[[], float] = time.monotonic
+
+
+class Supervisor:
+    """Making one starts the motion. Then call ``poll`` every few ms, until it returns True.
+
+    Attributes:
+        reason: Why the run was cut short; empty while it was not.
+    """
+
+    def __init__(
+        self, run: Run, arm: ArmState, controller: Controller, gripper: GripperController | None, host: Host
+    ) -> None:
+        self.run = run
+        self.reason = ""
+        self._arm = arm
+        self._controller = controller
+        self._gripper = gripper
+        self._host = host
+        self._ended = False
+        self._arrived_at: float | None = None
+        self._stopping_since: float | None = None
+        self._unannounced_stop_at: float | None = None
+        self._stop: Stop | None = None  # the last one sent
+        self._stops_sent = 0
+        self._states_are_false = False  # judged when the stop is first sent
+        run.begin(controller.send(run.trajectory))
+        run.record(arm)
+        self._resting_place = arm.positions
+        self._moved_at = host.clock()
+
+    def poll(self) -> bool:
+        """Look at the arm once. Return whether it rests, or can no longer be watched."""
+        if not self._ended and not self.reason:
+            try:
+                self._ended = self._has_completed()
+            except Exception as error:
+                self.stop(self._host.explain(error), self._host.clock())
+        if not self._ended and self.reason:
+            try:
+                self._ended = self._has_stopped()
+            except Exception as error:
+                self.reason += f"; the arm was not seen to stop: {self._host.explain(error)}"
+                self._ended = True
+        return self._ended
+
+    def stop(self, reason: str, seen: float) -> None:
+        """``seen`` is when, by the host's clock, the cause reached this process."""
+        self.send_stop(reason)
+        self.announce_stop(seen)
+
+    def send_stop(self, reason: str) -> None:
+        """The first half of ``stop``, for a caller that learns only afterwards when the cause arrived."""
+        if self.reason or self._ended:
+            return
+        self.reason = reason
+        controller = self._controller
+        if controller.goal_ended:
+            return
+        self._states_are_false = self.run.states_jump()
+        # A cancelled controller holds the position that it measures. If that is false, it would throw the arm there.
+        if controller.has_goal and not self._states_are_false:
+            controller.cancel()
+        else:
+            try:
+                self._brake()
+            except CmlError as error:
+                self.reason += f"; no braking was sent: {error}"
+                controller.cancel()
+                return
+        self._unannounced_stop_at = self._host.clock()
+
+    def announce_stop(self, seen: float) -> None:
+        """Report a stop that has just been sent, if one has."""
+        if self._unannounced_stop_at is None:
+            return
+        latency = round(self._unannounced_stop_at - seen, 4)
+        self._unannounced_stop_at = None
+        interface = self._controller.interface
+        self._host.announce("stop_sent", reason=self.reason, latency_s=latency, interface=interface)
+
+    def _brake(self) -> None:
+        for _ in range(_COMPUTATIONS):
+            now = self._host.clock()
+            stop = self._compute_stop(now)
+            if self._host.clock() - now < _STALE_STOP:
+                break
+        sent_at = self._controller.send(stop.trajectory, stop.stamp)
+        self.run.begin_stop(stop.trajectory, sent_at if stop.stamp is None else now)
+        self._stop = stop
+        self._stops_sent += 1
+
+    def _compute_stop(self, now: float) -> Stop:
+        stamp = self._arm.driver_time(now) if self._controller.stamps_joint_states else None
+        if stamp is None or self._stops_sent >= len(LEADS):
+            return unstamped_stop(self.run, now)
+        states_are_sound = not self._arm.stale(now) and not self._states_are_false
+        return stamped_stop(self.run, now, stamp, LEADS[self._stops_sent], may_expire=states_are_sound)
+
+    def _has_completed(self) -> bool:
+        if self._arrived_at is None:
+            if not self._has_arrived():
+                return False
+            self._arrived_at = self._host.clock()
+        if self._gripper is None or self._gripper.finished():
+            return True
+        return self._host.clock() - self._arrived_at > _CONFIRMATION
+
+    def _has_arrived(self) -> bool:
+        now = self._host.clock()
+        arm = self._arm
+        try:
+            arm.check_fresh(now)
+        except ExecutionError as error:
+            self.stop(f"{error}; {self._host.explain_silence()}", arm.heard + arm.timeout)
+            return False
+        controller_finished = self._controller.finished()
+        is_at_end = self.run.follow(arm, now)
+        try:
+            self.run.check_tracking(arm)
+        except ExecutionError as error:
+            self.stop(str(error), arm.arrived)
+            return False
+        self._work_gripper()
+        if is_at_end and not controller_finished and self.run.progress.overdue(now):
+            raise ExecutionError("the arm is at the plan's end, but the controller gives no result")
+        return is_at_end and controller_finished
+
+    def _work_gripper(self) -> None:
+        gripper = self._gripper
+        if gripper is not None:
+            gripper.finished()  # raises if the last command failed
+        for event in self.run.due_gripper_events():
+            if gripper is not None:
+                gripper.send(event.closes)
+            self._host.announce("gripper_event", closes=event.closes, sent=gripper is not None)
+
+    def _has_stopped(self) -> bool:
+        now = self._host.clock()
+        if self._stopping_since is None:
+            self._stopping_since = now
+            self._resting_place = self._arm.positions
+            self._moved_at = now
+        moves = self._watch_motion(now)
+        rests = self._arm.heard - self._moved_at > _STILL_FOR
+        if self._controller.has_goal:
+            return self._goal_has_stopped(rests, now - self._stopping_since)
+        if moves and self._needs_another_stop():
+            self._brake()
+            self._host.announce(
+                "stop_repeated", reason="the arm went on, so the stop was lost or came too late"
+            )
+            return False
+        # An arm that is off the path never reaches the stop's end, so resting is enough.
+        progress = self.run.progress
+        return rests and now - progress.began > progress.trajectory.duration
+
+    def _needs_another_stop(self) -> bool:
+        # A stop starts where the arm is reported to be, so false states would lead it on, stop by stop.
+        if self._stop is None or self._states_are_false or self._stops_sent >= _MOST_STOPS:
+            return False
+        return self._stop.was_missed(self.run, self._arm)
+
+    def _goal_has_stopped(self, rests: bool, waited: float) -> bool:
+        goal_ended = self._controller.goal_ended
+        if rests and goal_ended:
+            return True
+        if waited > _CONFIRMATION:
+            raise ExecutionError("it still moves" if goal_ended else "the controller did not end its goal")
+        return False
+
+    def _watch_motion(self, now: float) -> bool:
+        """Follow an arm that was told to stop. Return whether it has just moved."""
+        arm = self._arm
+        arm.check_fresh(now)
+        try:
+            self.run.follow(arm, now)
+        except ExecutionError:  # standing still is now what is wanted, but wandering is not
+            if now - self._moved_at < _STILL_FOR and not self._controller.has_goal:
+                raise
+        drift = np.abs(arm.positions - self._resting_place).max()
+        moves = bool(drift > _STILL or np.abs(arm.velocities).max() > RESTING_SPEED)
+        if moves:
+            self._resting_place = arm.positions
+            self._moved_at = now
+        return moves

@@ -1,0 +1,108 @@
+"""A supervisor on a simulated clock, with the model of joint_trajectory_controller behind a slow network."""
+
+import numpy as np
+
+from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.supervisor import Host, Supervisor
+from cml_robot.simulation.simulator import Simulator
+from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
+
+TICK = Simulator.time_step
+
+
+class Bench:
+    """The supervisor's controller, and an arm that follows it exactly. Tests set the faults as attributes."""
+
+    def __init__(self, run, interface="topic", gripper=None, pace=1.0, skew=1e9, stamps_joint_states=True):
+        self.interface = interface
+        self.stamps_joint_states = stamps_joint_states
+        self.has_goal = interface == "action"
+        self.pace = pace
+        self.skew = skew  # of the driver's clock, s
+        self.hidden_skew = 0.0  # by which the controller's clock is ahead of the joint states' stamps
+        self.delays = []  # of the next messages, s
+        self.offset = 0.0  # of the reported positions
+        self.silent = False
+        self.failure = ""
+        self.now = 0.0
+        self.events = []
+        self.sent = []
+        self.commands = []  # positions and velocities after each wait
+        self.steps = []  # by how much each trajectory moved the first joint's command at once
+        self._names = run.trajectory.joint_names
+        self._model = TrajectoryController(self._names, run.trajectory.positions[0])
+        self._scaled_time = 0.0
+        self._under_way = []
+        self.arm = ArmState(self._names, 0.5)
+        self._report()
+        host = Host(self._announce, str, lambda: "the cable is out", lambda: self.now)
+        self.supervisor = Supervisor(run, self.arm, self, gripper, host)
+
+    @property
+    def position(self):
+        return self._model.sample(self._scaled_time)[0]
+
+    @property
+    def goal_ended(self):
+        has_played = not self._under_way and self._scaled_time >= self._model.end
+        return self.has_goal and (has_played or bool(self.failure))
+
+    def send(self, trajectory, stamp=None):
+        delay = self.delays.pop(0) if self.delays else 0.0
+        self.sent.append(trajectory)
+        self._under_way.append((self.now + delay, trajectory, stamp))
+        self._deliver()
+        return self.now
+
+    def cancel(self):
+        self._model.hold(self.position + self.offset, self._scaled_time)
+
+    def finished(self):
+        if self.failure:
+            self.cancel()
+            raise ExecutionError(self.failure)
+        return self.goal_ended or not self.has_goal
+
+    def wait(self, seconds):
+        """Let the arm move while the supervisor does not get to run."""
+        self.now += seconds
+        self._scaled_time += self.pace * seconds
+        self._deliver()
+        self.commands.append(self._model.sample(self._scaled_time)[:2])
+
+    def run_for(self, seconds):
+        """Return whether the supervisor has finished."""
+        for tick in range(round(seconds / TICK)):
+            self.wait(TICK)
+            if tick % 5 == 4:
+                self._report()
+                if self.supervisor.poll():
+                    return True
+        return False
+
+    def stop(self):
+        self.supervisor.stop("asked", self.now)
+
+    def _announce(self, event, **details):
+        self.events.append({"event": event, **details})
+
+    def _report(self):
+        if not self.silent:
+            positions, velocities, _ = self._model.sample(self._scaled_time)
+            self.arm.update(self._names, positions + self.offset, self.pace * velocities, self.now)
+            self.arm.note_stamp(self.now + self.skew, self.now)
+
+    def _deliver(self):
+        for message in [message for message in self._under_way if message[0] <= self.now]:
+            self._under_way.remove(message)
+            _, trajectory, stamp = message
+            states = trajectory.positions, trajectory.velocities, trajectory.accelerations
+            points = list(map(Waypoint, trajectory.times, *states))
+            delay = 0.0 if stamp is None else stamp - (self.now + self.skew + self.hidden_skew)
+            before = self.position
+            try:
+                self._model.follow(self._names, points, self._scaled_time, delay)
+            except InputError:
+                continue
+            self.steps.append(float(np.subtract(self.position, before)[0]))
