@@ -37,6 +37,7 @@ setup(
     python_requires=">=3.10",
     # Keep the lower bounds in step with constraints-floor.txt, on which `make test-floor` runs.
     install_requires=[
+        "beautifulsoup4>=4.10",  # for UnicodeDammit, which turns bytes into text
         "click>=8.0",
         "daqp>=0.6",
         "filelock>=3.6",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cml_robot.errors import InputError
+from cml_robot.util.durable import write_atomically
 
 TRAJECTORY, REPORT, PAGE = "trajectory.json", "report.json", "report.html"
 
@@ -30,9 +31,5 @@ def clear_outputs(out: Path) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     """Write the file whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    text = json.dumps(content, indent=1, allow_nan=False) + "\n"
+    write_atomically(path, text.encode())

@@ -112,13 +112,12 @@ def remove(skill: str, task: int, take: int | None) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def export(skill: str, file: Path) -> None:
     """Write SKILL's takes, scenes and priors to one FILE."""
-    from cml_robot.store.durable import staged, write_file
     from cml_robot.store.exchange import export_skill
+    from cml_robot.util.durable import write_atomically
 
     data = export_skill(store_with(skill), skill, lambda text: click.echo(f"Warning: {text}", err=True))
     try:
-        with staged(file.absolute(), f".{file.name}.incoming") as path:
-            write_file(path, data)
+        write_atomically(file.absolute(), data)
     except OSError as error:
         raise InputError(f"{file}: cannot be written: {error.strerror}") from None
     click.echo(f"Exported {skill} to {click.format_filename(file)}.")

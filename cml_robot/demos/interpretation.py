@@ -36,6 +36,15 @@ _DERIVED = re.compile(r"(.*[_/.])?(vel|velocity|acc|acceleration|effort|torque)(
 
 def interpret(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration | PoseTake]:
     """The takes in a table. Joints are preferred where it has poses too."""
+    try:
+        return _takes(table, robot, options)
+    except InputError as error:
+        if table.unread:
+            raise InputError(f"{error}. Note that {table.unread}") from None
+        raise
+
+
+def _takes(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration | PoseTake]:
     _require_samples(table)
     if not any(name and name != "time" for name in table.columns):
         table, options = _named(table, robot, options), replace(options, columns=None)

@@ -41,6 +41,7 @@ class Table:
         si: Whether the format itself prescribes seconds, radians and metres.
         rate: Samples a second, if the format has a convention.
         notes: What was repaired on the way here.
+        unread: Why some cells that look like numbers are NaN, if any are. A refusal repeats it.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Table:
     si: bool = False
     rate: float | None = None
     notes: tuple[str, ...] = ()
+    unread: str = ""
 
     def has(self, names: Sequence[str]) -> bool:
         """Whether all these columns are there, in any letter case."""

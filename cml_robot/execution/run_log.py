@@ -14,6 +14,7 @@ import numpy as np
 from cml_robot.safety.plan import Plan
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array
+from cml_robot.util.durable import write_atomically
 
 FORMAT_VERSION = 1
 KEPT_RUNS = 200
@@ -68,14 +69,8 @@ class RunLog:
 
     def save(self, folder: Path, keep: int = KEPT_RUNS) -> Path:
         """Write a new file, named by the time, and delete all but the ``keep`` latest. Raises ``OSError``."""
-        folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"run-{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z-{os.getpid()}.zip"
-        partial = path.with_suffix(".partial")
-        try:
-            partial.write_bytes(self.to_bytes())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_atomically(path, self.to_bytes())
         # The new one stays even if the clock was set back.
         for old in sorted(set(folder.glob("run-*Z-*.zip")) - {path}, reverse=True)[keep - 1 :]:
             with contextlib.suppress(FileNotFoundError):  # another executor may share the folder

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from cml_robot.util.assets import cache_home
+from cml_robot.util.durable import write_atomically
 
 
 def read(name: str) -> bytes:
@@ -28,11 +29,9 @@ def write(name: str, data: bytes) -> Path:
 
 
 def _write(folder: Path, name: str, data: bytes) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    # Several nodes start at once, and none may see half a file.
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        file.write(data)
-    return Path(file.name).replace(folder / name)
+    path = folder / name
+    write_atomically(path, data)  # several nodes start at once, and none may see half a file
+    return path
 
 
 @cache

@@ -31,8 +31,8 @@ from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
 from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 from cml_robot.scene.scene import Scene
-from cml_robot.store.durable import discard, make_folder, retire, staged, write_file
 from cml_robot.util.assets import data_home
+from cml_robot.util.durable import discard, make_folder, retire, staged, write_file
 
 if TYPE_CHECKING:
     from cml_robot.skills.prior import Prior

@@ -52,6 +52,33 @@ def test_text_as_people_save_it(seed, panda, tmp_path):
     check(*cml.read_demonstrations(tmp_path / "a.csv", panda), gripper=False)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_units_in_headings_survive_the_encoding(encoding, panda, tmp_path):
+    header = ["time (µs)", *(f"{name} (°)" for name in panda.joint_names)]
+    rows = [header, *np.c_[TIMES * 1e6, np.degrees(Q)].tolist()]
+    (tmp_path / "a.csv").write_text("\n".join(";".join(map(str, row)) for row in rows), encoding=encoding)
+    check(*cml.read_demonstrations(tmp_path / "a.csv", panda), gripper=False)
+
+
+def test_mixed_decimal_marks_are_never_misread_in_silence(panda, tmp_path):
+    def read(rows, robot):
+        lines = [";".join(row) for row in [["time (ms)", *panda.joint_names], *rows]]
+        (tmp_path / "a.csv").write_text("\n".join(lines))
+        return cml.read_demonstrations(tmp_path / "a.csv", robot)
+
+    # Only the last stamp is long enough to have its thousands grouped.
+    rows = [[str(800 + 2 * sample), *["0,5"] * 7] for sample in range(101)]
+    rows[-1][0] = "1.000"
+    with pytest.raises(cml.InputError, match="sample 101 lacks a number for time.*mixes decimal.*'1.000'"):
+        read(rows, panda)
+
+    rows = [[str(2 * sample), "0,5", *["0.5"] * 6] for sample in range(100)]
+    with pytest.raises(cml.InputError, match="panda_joint1.*mixes decimal.*'0,5'"):
+        read(rows, panda)
+    (take,) = read(rows, None)  # with no robot, nothing says that the column is needed
+    assert "mixes decimal points and commas" in take.notes[0]
+
+
 def test_messages_are_merged_by_name(panda):
     stream = JointStream()
     for message in [*messages(panda)] * 2:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,43 @@ from cml_robot.demos.table import UNIT_WORDS, Table
 from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import read_bytes
+from cml_robot.util.text import decoded
 
 _PREAMBLE = 100  # lines that may come before the numbers
 _REMARK = re.compile(r"\s*#(?![A-Z/0]+[!?]?$)")  # not a spreadsheet's #REF! or #N/A
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:\d\d)?")
+_WITH_POINT = re.compile(r"[-+]?\d*\.\d+")
+_WITH_COMMA = re.compile(r"[-+]?\d*,\d+")
+_GROUPED_BY_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+
+
+@dataclass(frozen=True)
+class _Notation:
+    """How a table writes its numbers. Beside one decimal mark, the other may group thousands.
+
+    Attributes:
+        commas: Whether a comma is a decimal mark.
+        unread: The first cell that is not read because of its mark, if there is one.
+    """
+
+    commas: bool
+    unread: str = ""
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.unread)
+
+    @property
+    def warning(self) -> str:
+        return (
+            f"the table mixes decimal points and commas, so cells such as {self.unread!r:.30} "
+            "are not read as numbers; use one mark, and no thousands separators"
+        )
+
+    def number(self, cell: str) -> float:
+        if self.commas and self.is_mixed and _GROUPED_BY_POINT.fullmatch(cell.strip()):
+            return math.nan
+        return _number(cell, self.commas)
 
 
 def read_text(path: Path, topic: str | None = None, arm: Sequence[str] = ()) -> Table:
@@ -32,28 +64,25 @@ def read_text(path: Path, topic: str | None = None, arm: Sequence[str] = ()) -> 
     try:
         header, start = _header(path, list(_rows(lines[:_PREAMBLE], separator)))
         body = lines[start:]
-        # Beside decimal points, a comma may group thousands: such a cell is then no number.
-        probe = [cell for row in _rows(body[:: len(body) // 50 + 1], separator) for cell in row]
-        points = any(re.fullmatch(r"[-+]?\d*\.\d+", cell.strip()) for cell in probe)
-        number = partial(_number, commas=not points)
+        notation = _notation(body, separator)
         if "field.name0" in map(str.lower, header):
-            return from_rostopic(path, header, _rows(body, separator), number, arm)
-        values = _plain(body, separator, not points)
-        if values is None or (header and values.shape[1] != len(header)):
-            values = _cell_by_cell(path, header, _rows(body, separator), not points)
+            table = from_rostopic(path, header, _rows(body, separator), notation.number, arm)
+        else:
+            values = _plain(body, separator, notation)
+            if values is None or (header and values.shape[1] != len(header)):
+                values = _cell_by_cell(path, header, _rows(body, separator), notation)
+            table = from_plotjuggler(path, Table(str(path), tuple(header), values), topic, arm)
     except csv.Error as error:
         raise InputError(f"{path}: is not CSV text: {error}") from None
-    return from_plotjuggler(path, Table(str(path), tuple(header), values), topic, arm)
+    if notation.is_mixed:
+        return replace(table, notes=(*table.notes, notation.warning), unread=notation.warning)
+    return table
 
 
 def _lines(path: Path) -> list[str]:
     data = read_bytes(path)
     check_counts(path, data.count(b"\n") - _PREAMBLE)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = decoded(data)
     lines = [line for line in text.replace("\u2212", "-").splitlines() if line.strip(' \t,;|"\x1a')]
     if not lines or "\0" in text:
         raise InputError(f"{path}: is empty, or is not CSV text")
@@ -112,9 +141,28 @@ def _header(path: Path, rows: list[list[str]]) -> tuple[list[str], int]:
     return header, line + 1
 
 
-def _plain(body: list[str], separator: str, commas: bool) -> Array | None:
+def _notation(body: list[str], separator: str) -> _Notation:
+    """Commas are decimal unless a few lines from all over the table show decimal points."""
+
+    def first_cell(form: re.Pattern[str], lines: Iterable[str]) -> str:
+        cells = (cell.strip() for row in _rows(lines, separator) for cell in row)
+        return next(filter(form.fullmatch, cells), "")
+
+    comma_sign = '"' if separator == "," else ","  # between commas, only a quoted cell can hold one
+    with_comma = first_cell(_WITH_COMMA, (line for line in body if comma_sign in line))
+    if first_cell(_WITH_POINT, body[:: len(body) // 50 + 1]):
+        return _Notation(commas=False, unread=with_comma)
+    if not with_comma:
+        return _Notation(commas=True)
+    grouped = first_cell(_GROUPED_BY_POINT, (line for line in body if "." in line))
+    return _Notation(commas=True, unread=grouped)
+
+
+def _plain(body: list[str], separator: str, notation: _Notation) -> Array | None:
     """The fast way, for lines that hold nothing but numbers."""
-    if commas and separator != ",":
+    if notation.is_mixed:
+        return None
+    if notation.commas and separator != ",":
         body = [line.replace(",", ".") for line in body]
     try:
         return np.loadtxt(body, delimiter=None if separator == " " else separator, ndmin=2, comments=None)
@@ -122,11 +170,11 @@ def _plain(body: list[str], separator: str, commas: bool) -> Array | None:
         return None
 
 
-def _cell_by_cell(path: Path, header: list[str], rows: Iterable[list[str]], commas: bool) -> Array:
+def _cell_by_cell(path: Path, header: list[str], rows: Iterable[list[str]], notation: _Notation) -> Array:
     samples: list[Array] = []
     width = len(header)
     for row in rows:
-        numbers = [_number(cell, commas) for cell in row]
+        numbers = [notation.number(cell) for cell in row]
         has_digits = any(cell.strip()[-1:].isdigit() for cell in row[1:] or row)
         if _REMARK.match(row[0]) or (not has_digits and all(map(math.isnan, numbers))):
             continue  # a remark

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Sequence
 
 from cml_robot.errors import InputError
+from cml_robot.util.text import decoded
 
 
 def plain_text(data: bytes) -> bytes:
-    """The text without a byte order mark, with Unix line ends. Names may stay in any 8-bit encoding."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16").encode()
-    text = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\0\x1a")
+    """The text in UTF-8, without a byte order mark, with Unix line ends."""
+    text = decoded(data).encode().rstrip(b"\0\x1a")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import yaml
-from filelock import FileLock
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.store.durable import make_folder, staged, write_file
+from cml_robot.util.durable import write_atomically
 from cml_robot.util.fields import read_yaml
 
 if TYPE_CHECKING:
@@ -87,9 +86,7 @@ def _digest(text: str) -> str:
 def _keep(path: Path, text: str) -> Path:
     # Several nodes start at once, and none may see half a file.
     try:
-        make_folder(path.parent)
-        with FileLock(str(path.parent / ".lock")), staged(path) as draft:
-            write_file(draft, text.encode())
+        write_atomically(path, text.encode())
     except OSError as error:
         raise CmlError(f"Cannot keep the robot's description in {path}: {error.strerror or error}.") from None
     return path

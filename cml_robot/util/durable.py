@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all. Several processes may do so at once, with no lock."""
+    with staged(path, f".{uuid.uuid4().hex}.incoming") as scratch:
+        write_file(scratch, data)
 
 
 def write_file(path: Path, data: bytes) -> None:
@@ -30,8 +37,8 @@ def make_folder(path: Path) -> None:
 def staged(target: Path, scratch_name: str = ".incoming") -> Iterator[Path]:
     """Yield a path at which to build a file or folder, which then appears at ``target`` whole or not at all.
 
-    The caller holds a lock: all writers to a folder share one scratch name, so that each clears away what
-    a killed one left.
+    With the default scratch name the caller holds a lock: all writers to a folder share that name, so that each
+    clears away what a killed one left.
     """
     scratch = target.with_name(scratch_name)
     make_folder(target.parent)
