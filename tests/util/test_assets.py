@@ -20,7 +20,7 @@ def test_installed_copy_finds_its_own_share_folder(tmp_path, monkeypatch, packag
     for root in (tmp_path, prefix):
         (root / "share/cml_robot/sim").mkdir(parents=True)
         (root / "share/cml_robot/package.xml").touch()
-    monkeypatch.setattr(assets, "__file__", str(prefix / packages / "cml_robot/assets.py"))
+    monkeypatch.setattr(assets, "__file__", str(prefix / packages / "cml_robot/util/assets.py"))
     assert assets.asset_path("sim") == prefix / "share/cml_robot/sim"
 
     for root in (tmp_path, prefix):
