@@ -20,7 +20,7 @@ MOTIONS = 20  # per robot; scenes share them, because fitting costs more than pl
 CLEARANCE = 0.01
 FLOOR = cml.Box((0, 0, -0.09), (3, 3, 0.1), name="floor")
 _END_ROOM = CLEARANCE + 0.01
-_LEG_SECONDS = 3.0
+_SWING_SECONDS = 3.0
 # Offset of the scene for a Panda, corners of the region that the tool reaches into, and where it points.
 MOVEIT_SCENES = {
     "table": ((0.1, 0.1, -0.5), (0.6, -0.3, 0.27), (0.85, 0.35, 0.4), (1, 0, 0)),
@@ -72,8 +72,8 @@ def _reference(name: str, number: int) -> cml.Reference:
     return cml.fit_reference(demonstrations(name, waypoints(name, rng), rng, 1 + number % 3))
 
 
-def waypoints(name: str, rng: np.random.Generator, legs: int = 1) -> Array:
-    """(2 legs + 1, D): curved swings from side to side, of 0.5 m or more, clear of the floor and the arm."""
+def waypoints(name: str, rng: np.random.Generator, swings: int = 1) -> Array:
+    """(2 swings + 1, D): curved swings from side to side, of 0.5 m or more, clear of the floor and the arm."""
     referee = referee_for(name)
     referee.place([FLOOR])
     robot = referee.robot
@@ -84,13 +84,13 @@ def waypoints(name: str, rng: np.random.Generator, legs: int = 1) -> Array:
         return np.clip(q, robot.limits.lower + 0.3, robot.limits.upper - 0.3)
 
     side, points = rng.choice([-1, 1]), []
-    while len(points) < 2 * legs + 1:
+    while len(points) < 2 * swings + 1:
         start, end = points[-1] if points else pose(side), pose(-side)
-        leg = np.array([start, 0.35 * (start + end) + 0.3 * pose(side), end])
-        tool = robot.tool_pose(leg)[:, :3, 3]
-        curve = CubicSpline([0, 0.5, 1], leg)(np.linspace(0, 1, 20))
+        swing = np.array([start, 0.35 * (start + end) + 0.3 * pose(side), end])
+        tool = robot.tool_pose(swing)[:, :3, 3]
+        curve = CubicSpline([0, 0.5, 1], swing)(np.linspace(0, 1, 20))
         if np.linalg.norm(tool[2] - tool[0]) > 0.5 and all(referee.is_clear(q, 0.03, 0.005) for q in curve):
-            points, side = [*points[:-1], *leg], -side
+            points, side = [*points[:-1], *swing], -side
     return np.array(points)
 
 
@@ -98,9 +98,9 @@ def demonstrations(
     name: str, points: Array, rng: np.random.Generator, count: int, slower: float = 1.0
 ) -> list[cml.Demonstration]:
     """Takes at 20 Hz through ``waypoints``, which differ by about 0.02 rad and by a tenth in pace."""
-    names, legs, takes = referee_for(name).robot.joint_names, len(points) // 2, []
+    names, swings, takes = referee_for(name).robot.joint_names, len(points) // 2, []
     for _ in range(count):
-        duration = slower * legs * _LEG_SECONDS * rng.uniform(0.9, 1.1)
+        duration = slower * swings * _SWING_SECONDS * rng.uniform(0.9, 1.1)
         varied = points.copy()
         varied[1:-1] += rng.normal(0, 0.02, varied[1:-1].shape)
         times = np.linspace(0, duration, round(20 * duration))

@@ -37,26 +37,26 @@ class Referee:
         if "panda_finger_joint2" in index:  # PyBullet ignores <mimic>
             opening = robot.held_joints["panda_finger_joint1"]
             pybullet.resetJointState(arm, index["panda_finger_joint2"], opening, physicsClientId=client)
-        self._levers = self._measure_levers([info[16] for info in infos])
+        self._motion_bounds = self._measure_motion_bounds([info[16] for info in infos])
         solid = [link for link in range(-1, len(infos)) if pybullet.getCollisionShapeData(arm, link, client)]
-        depth = (self._levers > 0).sum(axis=1)
+        depth = (self._motion_bounds > 0).sum(axis=1)
         self._pairs = [(a, b) for a, b in itertools.combinations(solid, 2) if depth[b] - depth[a] > 1]
         self._obstacles: list[dict] = []
 
-    def _measure_levers(self, parents: list[int]) -> Array:
+    def _measure_motion_bounds(self, parents: list[int]) -> Array:
         """(L + 1, D): bounds on the metres that a link moves per radian. The last row, -1, is the base."""
-        levers, origins = np.zeros((len(parents) + 1, len(self._joints))), np.zeros((len(parents) + 1, 3))
+        bounds, origins = np.zeros((len(parents) + 1, len(self._joints))), np.zeros((len(parents) + 1, 3))
         extents = np.zeros((len(parents) + 1, 1))
         for link, parent in enumerate(parents):
             origins[link] = pybullet.getLinkState(self._arm, link, 0, 1, self._id)[4]
             corners = np.array(pybullet.getAABB(self._arm, link, self._id))
             extents[link] = np.linalg.norm(np.abs(corners - origins[link]).max(axis=0))
-            levers[link] = levers[parent] + (levers[parent] > 0) * np.linalg.norm(
+            bounds[link] = bounds[parent] + (bounds[parent] > 0) * np.linalg.norm(
                 origins[link] - origins[parent]
             )
             if link in self._joints:
-                levers[link, self._joints.index(link)] = 1e-9
-        return levers + (levers > 0) * extents
+                bounds[link, self._joints.index(link)] = 1e-9
+        return bounds + (bounds > 0) * extents
 
     def place(self, obstacles: Sequence[Shape]) -> None:
         """Replace the obstacles."""
@@ -120,7 +120,7 @@ class Referee:
             return "beyond a position limit"
         poses = _dense(path)
         turned = np.vstack([0 * poses[0], np.abs(np.diff(poses, axis=0)).cumsum(axis=0)]).T
-        travel, fastest = self._levers @ turned, self._levers.max(axis=0) @ turned
+        travel, fastest = self._motion_bounds @ turned, self._motion_bounds.max(axis=0) @ turned
 
         def after(travelled: Array, at: int, spare: float) -> int:
             return max(at + 1, int(travelled.searchsorted(travelled[at] + spare)))
@@ -137,7 +137,7 @@ class Referee:
                     due = min(due, after(travel[point[3]], at, point[8] - least))
                 at = due
         for a, b in self._pairs:
-            relative, at = (self._levers[b] * (self._levers[a] == 0)) @ turned, 0
+            relative, at = (self._motion_bounds[b] * (self._motion_bounds[a] == 0)) @ turned, 0
             while at < len(poses):
                 self._move(poses[at])
                 gap = min((point[8] for point in self._near_itself((a, b), 3 * _FAR)), default=3 * _FAR)

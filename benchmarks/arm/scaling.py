@@ -21,7 +21,7 @@ BASE = "10 obstacles, one swing of 3 s"
 def variants(index: int) -> dict[str, cml.Task]:
     """One task and its larger forms. One obstacle blocks the first swing; the others stand close by."""
     name, rng = cases.ROBOTS[index % len(cases.ROBOTS)], np.random.default_rng([3, index])
-    points = cases.waypoints(name, rng, legs=10)
+    points = cases.waypoints(name, rng, swings=10)
     short, slow, long = (
         cml.fit_reference(cases.demonstrations(name, through, rng, 1, slower))
         for through, slower in ((points[:3], 1), (points[:3], 10), (points, 1))

@@ -1,4 +1,4 @@
-"""Obstacles located with 15 mm of doubt: planning for a stated risk, beside padding and the one-dataset game."""
+"""Obstacle poses uncertain by 15 mm: planning for a stated risk, beside padding and the one-dataset game."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ SCENES = 2000
 OURS, PADDED = "cml_robot", "Padding by 3σ"
 METHODS: dict[str, Callable[[cml.Task], cml.Trajectory]] = {
     OURS: methods.ours,
-    "Ignoring the doubt": methods.ignoring,
+    "Ignoring the uncertainty": methods.ignoring,
     PADDED: methods.three_sigma,
     "The least padding that meets the risk": methods.least_padding,
     "The one-dataset game": methods.one_dataset,

@@ -1,4 +1,4 @@
-"""Ways to plan a task whose obstacles are in doubt. Each gives a trajectory, or raises ``PlanningError``."""
+"""Ways to plan a task whose obstacles are uncertain. Each gives a trajectory, or raises ``PlanningError``."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from cml_robot.ros.drivers.doctor import Finding, check_python, nodes_pythons
     help="Seconds to wait for the driver.",
 )
 def doctor(settings: str | None, python: str | None, wait: float, **given: str | None) -> None:
-    """Check the installation and the arm's driver, and name the cure for each fault. Nothing moves.
+    """Check the installation and the arm's driver, and name the fix for each fault. Nothing moves.
 
     Give it the settings that you give `up --real`. The exit status is 0 only if all is well.
     """
@@ -48,5 +48,5 @@ def _report(findings: list[Finding]) -> int:
     for finding in findings:
         click.echo(f"{'WRONG' if finding.fix else 'ok':6}{finding.subject}: {finding.text}")
         if finding.fix:
-            click.echo(f"      Cure: {finding.fix}")
+            click.echo(f"      Fix: {finding.fix}")
     return sum(bool(finding.fix) for finding in findings)

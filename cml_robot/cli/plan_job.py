@@ -130,7 +130,7 @@ def _announce(outcome: Outcome, out: Path) -> None:
             clear = f"at least {lower_bound(outcome.plan.certificate.clearance)} clear"
         click.echo(f"Certified: {outcome.plan.trajectory.duration:.2f} s of motion, {clear}.")
         if outcome.plan.risk:
-            click.echo(f"As poses are in doubt, {risk_statement(outcome.plan.risk)}.")
+            click.echo(f"As poses are uncertain, {risk_statement(outcome.plan.risk)}.")
         if outcome.execution is not None and outcome.scene.obstacles:
             click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact.")
         click.echo(f"Trajectory: {click.format_filename(out / TRAJECTORY)}")

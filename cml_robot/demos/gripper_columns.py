@@ -20,7 +20,7 @@ _OPENS = re.compile(r"gripper_(width|open)|.*(panda|fr3|fer|fp3)_finger_joint\d"
 _CLOSES = re.compile(r"gripper_closed|finger_joint|.*robotiq_85_left_knuckle_joint|drive_joint")
 
 
-class GripperDoubt(InputError):
+class AmbiguousGripper(InputError):
     """A gripper moves, and nothing says which way it opens."""
 
 
@@ -43,7 +43,7 @@ def gripper_events(
             signal = table.select([name], finite=False)[:, 0]
             known = np.isfinite(signal)
             if events_from_opening(times[known], signal[known]):
-                raise GripperDoubt(
+                raise AmbiguousGripper(
                     f"{table.name}: {name} moves, and may be a gripper; set the option 'gripper' to "
                     f"{name}:opens or {name}:closes, for what it does as the value grows, or to none"
                 )

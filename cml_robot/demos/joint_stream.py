@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cml_robot.demos.demonstration import Demonstration
-from cml_robot.demos.gripper_columns import GripperDoubt
+from cml_robot.demos.gripper_columns import AmbiguousGripper
 from cml_robot.demos.interpretation import joint_take
 from cml_robot.demos.message_clock import Messages, on_one_clock
 from cml_robot.demos.options import ReadOptions
@@ -59,7 +59,7 @@ class JointStream:
         table = self.table(name, robot.joint_names if robot else ())
         try:
             return joint_take(table, robot, ReadOptions())
-        except GripperDoubt:
+        except AmbiguousGripper:
             return joint_take(table, robot, ReadOptions(gripper="none"))
 
     def table(self, name: str, arm: Sequence[str] = ()) -> Table:

@@ -21,7 +21,7 @@ _UNTURNED = (0.0, 0.0, 0.0, 1.0)
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read demonstrations. None leaves a matter to the file, which is refused if that leaves doubt.
+    """How to read demonstrations. None leaves a matter to the file, which is refused if it is ambiguous.
 
     Attributes:
         rate: Samples a second, for files without times.

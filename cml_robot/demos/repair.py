@@ -1,6 +1,6 @@
 """The check that every take passes before it is imitated, wherever it came from.
 
-A fault is repaired, with a note, if there is no doubt what the arm did. Any other is refused.
+A fault is repaired, with a note, if it is clear what the arm did. Any other is refused.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def repaired(take: Demonstration, wrapping: Array | None = None) -> Demonstratio
         wrapping: (D,), which joints may wrap round by a whole turn. Without it, any may.
 
     Raises:
-        Damage: Naming the joint and the time of a jump or a gap that leaves doubt.
+        Damage: Naming the joint and the time of a jump or a gap that cannot be bridged.
     """
     take = without_spikes(take, wrapping)
     jumps = _jumps(take, wrapping)
@@ -42,7 +42,7 @@ def repaired(take: Demonstration, wrapping: Array | None = None) -> Demonstratio
     silences = gaps(clock)
     if not len(silences):
         return take
-    for sample in _doubtful_gaps(take, jumps):
+    for sample in _unbridgeable_gaps(take, jumps):
         joint = int(line_error(clock, _path(jumps), sample, sample + 1).argmax())
         raise Damage(
             f"{take.label}: has a gap from {clock[sample]:.2f} s to {clock[sample + 1]:.2f} s, in which "
@@ -56,9 +56,11 @@ def repaired(take: Demonstration, wrapping: Array | None = None) -> Demonstratio
 
 
 def breaks(take: Demonstration) -> Array:
-    """The indices of the samples after which the motion does not go on: lasting jumps, and doubtful gaps."""
+    """The indices of the samples after which the motion does not go on: lasting jumps, and unbridgeable gaps."""
     jumps = _jumps(take, None)
-    return np.union1d(np.flatnonzero(_lasting(jumps).any(axis=1)), _doubtful_gaps(take, jumps)).astype(int)
+    return np.union1d(np.flatnonzero(_lasting(jumps).any(axis=1)), _unbridgeable_gaps(take, jumps)).astype(
+        int
+    )
 
 
 def without_wraps(take: Demonstration) -> Demonstration:
@@ -124,17 +126,17 @@ def _path(jumps: Jumps) -> Array:
     return np.cumsum(np.vstack([np.zeros_like(jumps.steps[0]), jumps.steps]), axis=0)
 
 
-def _doubtful_gaps(take: Demonstration, jumps: Jumps) -> list[int]:
+def _unbridgeable_gaps(take: Demonstration, jumps: Jumps) -> list[int]:
     path = _path(jumps)
-    doubtful = []
+    unbridgeable = []
     for sample in gaps(take.times):
         first, last = np.searchsorted(take.times, take.times[sample : sample + 2] + [-_SETTLED, _SETTLED])
         around = path[first : last + 1]
         pause = np.ptp(around, axis=0).max() < _STILL
         harmless = take.times[sample + 1] - take.times[sample] <= _HARMLESS_GAP
         if not (pause or harmless or can_bridge(take.times, path, sample, sample + 1)):
-            doubtful.append(int(sample))
-    return doubtful
+            unbridgeable.append(int(sample))
+    return unbridgeable
 
 
 def _jump_refusal(take: Demonstration, jumps: Jumps, found: Array) -> Damage:

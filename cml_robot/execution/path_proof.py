@@ -29,7 +29,7 @@ class PathProof:
         for shape in scene.obstacles:
             if shape.is_uncertain and shape not in plan.scene.obstacles:
                 raise ExecutionError(
-                    f"{shape.name} is in doubt, and the plan's risk bound does not cover it as it is now"
+                    f"{shape.name} is uncertain, and the plan's risk bound does not cover it as it is now"
                 )
         if scene.is_uncertain and plan.risk is not None and plan.risk.bound > scene.risk:
             raise ExecutionError(f"the risk may now be only {scene.risk:g}, which is below the plan's bound")

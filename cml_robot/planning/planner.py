@@ -85,5 +85,5 @@ def _notes(task: Task) -> list[str]:
     """What the user should know of the task's robot, demonstrations and scene."""
     notes = [*task.robot.notes, *(task.reference.notes if task.reference else ()), *scale_notes(task.scene)]
     if task.scene.risk != DEFAULT_RISK and not task.scene.is_uncertain:
-        notes.append("A risk is given, but no obstacle's pose is in doubt, so all are taken as exact.")
+        notes.append("A risk is given, but no obstacle's pose is uncertain, so all are taken as exact.")
     return notes

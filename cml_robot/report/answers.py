@@ -64,7 +64,7 @@ def _safety(outcome: Outcome) -> Answer:
     if plan.risk:
         headline = f"Risk ≤ {upper_percent(plan.risk)}"
         detail = (
-            f"Poses are in doubt: {risk_statement(plan.risk)}. "
+            f"Poses are uncertain: {risk_statement(plan.risk)}. "
             f"Certified at least {lower_bound(plan.certificate.clearance)} clear of the poses as given."
         )
     elif scene.obstacles:

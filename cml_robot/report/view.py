@@ -59,7 +59,7 @@ def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
             {
                 **_obstacle(shape),
                 "tight": shape.name == spot.obstacle,
-                "doubt": _sampled_poses(outcome.scene, index),
+                "samples": _sampled_poses(outcome.scene, index),
             }
             for index, shape in enumerate(outcome.scene.obstacles)
         ],

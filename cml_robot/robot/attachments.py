@@ -39,7 +39,7 @@ def attach(
         parent = tool if attachment.link is None else attachment.link
         if shape.is_uncertain:
             raise InputError(
-                f"the pose of the attached shape '{shape.name}' cannot be in doubt; make it larger"
+                f"the pose of the attached shape '{shape.name}' cannot be uncertain; make it larger"
             )
         if shape.name in links:
             raise InputError(f"the attached shape '{shape.name}' needs a name that no link or other one has")

@@ -93,15 +93,15 @@ def motion_bounds(tree: Tree, link: int, reach: float, lower: Array, upper: Arra
     It holds in every configuration between ``lower`` and ``upper`` (D,): a point is never farther from a
     joint than the sum of the offsets and slides between them.
     """
-    lever = np.zeros(len(tree.parent))
+    bounds = np.zeros(len(tree.parent))
     for above in ancestors(tree, link):
         if tree.kind[above] == REVOLUTE:
-            lever[above] = abs(tree.gain[above]) * reach
+            bounds[above] = abs(tree.gain[above]) * reach
         elif tree.kind[above] == PRISMATIC:
-            lever[above] = abs(tree.gain[above])
+            bounds[above] = abs(tree.gain[above])
             ends = (
                 np.array([lower[tree.driver[above]], upper[tree.driver[above]]]) if tree.gain[above] else 0.0
             )
             reach += float(np.abs(tree.gain[above] * ends + tree.offset[above]).max())
         reach += float(np.linalg.norm(tree.origin[above, :3, 3]))
-    return lever
+    return bounds

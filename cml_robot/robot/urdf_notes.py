@@ -10,7 +10,7 @@ _DEGREE_LIKE = (20.0, 720.0)  # a larger limit stands for none
 
 
 def urdf_notes(robot: Element) -> list[str]:
-    """A sentence for each kind of doubtful entry in a URDF that has passed ``check_schema``."""
+    """A sentence for each kind of questionable entry in a URDF that has passed ``check_schema``."""
     found: dict[str, list[str]] = {}
     for part in robot:
         for note in _remarks(part):

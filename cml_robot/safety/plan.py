@@ -51,7 +51,7 @@ class Plan:
             raise InputError("the certificate was made for another trajectory or scene")
         if self.scene.is_uncertain and not (self.risk is not None and self.risk.bound <= self.scene.risk):
             raise InputError(
-                "obstacles' poses are in doubt, and the plan has no bound within the scene's risk"
+                "obstacles' poses are uncertain, and the plan has no bound within the scene's risk"
             )
 
     def to_bytes(self) -> bytes:

@@ -35,7 +35,7 @@ class Region:
         if not isinstance(self.shape, (Sphere, Box, Cylinder)):
             raise InputError(f"a region must be a sphere, box or cylinder, not {type(self.shape).__name__}")
         if self.shape.is_uncertain:
-            raise InputError("a region's pose cannot be in doubt; make the region smaller instead")
+            raise InputError("a region's pose cannot be uncertain; make the region smaller instead")
         if self.applies_to not in ("arm", "tool"):
             raise InputError(f"applies_to must be 'arm' or 'tool', not {self.applies_to!r:.60}")
 

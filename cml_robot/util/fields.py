@@ -114,7 +114,7 @@ def _check_keys(node: yaml.MappingNode) -> None:
 
 
 def _check_commas(node: yaml.SequenceNode) -> None:
-    # [0,4, 1] would pass for three numbers. [0,0,1] and [0,0, 0.5] leave no doubt.
+    # [0,4, 1] would pass for three numbers. [0,0,1] and [0,0, 0.5] are unambiguous.
     items = node.value
     integers = all(isinstance(item, yaml.ScalarNode) and _DECIMAL.fullmatch(item.value) for item in items)
     if node.flow_style and integers:

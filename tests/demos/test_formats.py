@@ -120,7 +120,7 @@ def test_exports_with_alternating_messages(panda, tmp_path):
         check(*cml.read_demonstrations(tmp_path / "a.csv", panda))
 
 
-def test_options_settle_doubts(panda, tmp_path):
+def test_options_settle_ambiguities(panda, tmp_path):
     names = [*"abcdefg", "hand"]
     np.savez(tmp_path / "a.npz", positions=np.c_[np.degrees(Q), TIMES > 0.39], t=TIMES * 1e3, names=names)
     options = {}

@@ -51,7 +51,7 @@ def test_signs_order_units_frame_and_format_do_not_change_the_result(read, poses
         assert np.allclose(take.times, clean.times)
 
 
-def test_doubt_names_the_option(read, poses):
+def test_an_ambiguity_names_the_option(read, poses):
     with pytest.raises(cml.InputError, match=r"take.npy.*'quaternion'"):
         read(poses, rate=50)
     with pytest.raises(cml.InputError, match=r"take.npy.*'rate'"):

@@ -65,9 +65,9 @@ def test_mistakes_are_named(uncertainty, message):
 
 def test_uncertainty_is_never_dropped_from_a_region_or_a_held_object(panda):
     vague = Sphere((0, 0, 0), 0.02, position_std=0.01)
-    with pytest.raises(InputError, match="region's pose cannot be in doubt"):
+    with pytest.raises(InputError, match="region's pose cannot be uncertain"):
         Scene(regions=[vague])
-    with pytest.raises(InputError, match="cannot be in doubt"):
+    with pytest.raises(InputError, match="cannot be uncertain"):
         panda.holding([vague])
 
 

@@ -36,8 +36,8 @@ def cautious(task):
     return cml.plan(task, budget=60)
 
 
-def uncertain(task, **doubt):
-    return replace(task, obstacles=[replace(task.obstacles[0], **{"position_std": None, **doubt})])
+def uncertain(task, **uncertainty):
+    return replace(task, obstacles=[replace(task.obstacles[0], **{"position_std": None, **uncertainty})])
 
 
 def pybullet_rate(task, plan, std=STD):
@@ -63,15 +63,15 @@ def test_the_plan_is_repeatable_and_stored_with_its_bound(task, cautious):
             replace(cautious, risk=bound)
 
 
-def test_doubt_that_cannot_matter_changes_nothing(task):
+def test_uncertainty_that_cannot_matter_changes_nothing(task):
     table = cml.Box((0, 0, 0.45), (1.5, 1.5, 0.02), touchable_by=task.robot.link_names[:5])
     exact = cml.plan(replace(task, obstacles=[table]))
     sideways = cml.plan(replace(task, obstacles=[replace(table, position_std=(0.05, 0.05, 0))]))
     assert sideways.trajectory.fingerprint == exact.trajectory.fingerprint and sideways.risk.collisions == 0
-    assert exact.risk is None and "no obstacle's pose is in doubt" in exact.notes[-1]
+    assert exact.risk is None and "no obstacle's pose is uncertain" in exact.notes[-1]
 
 
-def test_the_approach_is_hedged_too(task):
+def test_the_approach_is_chance_constrained_too(task):
     start = task.reference.positions[-1] - 0.2 * np.eye(7)[0]
     plan = cml.plan(replace(task, start=start), budget=60)
     assert plan.approach_seconds > 0 and pybullet_rate(task, plan) < 0.06
@@ -115,10 +115,10 @@ def test_a_second_try_pays_for_the_first(task, monkeypatch):
     assert bound.bound == risk.upper_bound(bound.collisions, bound.scenes, risk.SIGNIFICANCES[1]) <= 0.05
 
 
-def test_a_run_stops_for_doubt_that_its_bound_does_not_cover(task, cautious):
+def test_a_run_stops_for_uncertainty_that_its_bound_does_not_cover(task, cautious):
     run, far = Run(task.robot, cautious, 1.0), cml.Sphere((2, 2, 2), 0.1, name="far")
     run.change_scene(replace(task.scene, obstacles=[*task.obstacles, far]))
-    with pytest.raises(cml.ExecutionError, match="post is in doubt"):
+    with pytest.raises(cml.ExecutionError, match="post is uncertain"):
         run.change_scene(uncertain(task, position_std=2 * STD).scene)
     with pytest.raises(cml.ExecutionError, match="below the plan's bound"):
         run.change_scene(replace(task.scene, risk=0.001))

@@ -104,7 +104,7 @@ def test_pose_uncertainty_is_drawn_as_stated(tmp_path, panda):
         Sphere(seen[0], 0.05, observed_poses=seen),
     ]
     view = view_of(page(tmp_path, Outcome(panda, Scene(shapes), refusal="too few poses")))
-    exact, gaussian, observed = (np.array(body["doubt"]) for body in view["obstacles"])
+    exact, gaussian, observed = (np.array(body["samples"]) for body in view["obstacles"])
     assert not exact.size and np.allclose(observed[:, :3], seen)
     assert 0.01 < gaussian[:, 0].std() < 0.03 and np.allclose(gaussian[:, 1:], (0, 0.3, 0, 0, 0, 1))
 

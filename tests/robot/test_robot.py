@@ -45,7 +45,7 @@ def test_jacobian_matches_finite_differences(robot):
         assert np.allclose(np.c_[(after - before)[:, :3, 3], turn] / 2e-6, jacobians[..., joint], atol=1e-6)
 
 
-def test_no_vertex_outruns_its_lever(robot):
+def test_no_vertex_outruns_its_motion_bound(robot):
     q = configurations(robot, 100)
     for joint, step in enumerate(1e-6 * np.eye(q.shape[1])):
         rates = (robot.link_poses(q + step) - robot.link_poses(q)) / 1e-6

@@ -103,5 +103,5 @@ def test_what_cannot_alter_the_model_passes_quietly(mixed, old, new):
         ('"lift" type="revolute"', '"lift" type="continuous"', "without end.*: lift"),
     ],
 )
-def test_what_is_legal_but_doubtful_gets_a_note(mixed, old, new, note):
+def test_what_is_legal_but_questionable_gets_a_note(mixed, old, new, note):
     assert re.search(note, " ".join(mixed((old, new)).notes))

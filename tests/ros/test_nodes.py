@@ -106,7 +106,7 @@ def test_a_taught_motion_is_planned_around_an_obstacle_and_run(user, panda):
     assert "not at the plan's start: panda_joint1" in fails(user.call("/cml/execute"))
 
 
-def test_a_scene_in_doubt_is_planned_for_its_risk_and_run(user, panda):
+def test_a_scene_with_uncertainty_is_planned_for_its_risk_and_run(user, panda):
     start, end = joints(user), teach(user, panda, turn=1.5, seconds=1.5)
     below = (panda.tool_pose((start + end) / 2)[:3, 3] - [0, 0, 0.03]).tolist()
     scene = f"{{risk: 0.05, obstacles: [{{shape: sphere, radius: 0.02, position: {below}, position_std: 0.015}}]}}"

@@ -21,7 +21,7 @@ def test_format_1_still_loads_and_still_holds(panda):
     assert Plan.from_bytes(plan.to_bytes()).certificate == plan.certificate
 
 
-def test_format_1_keeps_doubt_and_its_bound():
+def test_format_1_keeps_uncertainty_and_its_bound():
     plan = Plan.from_bytes((Path(__file__).parents[1] / "fixtures/plan-1-risk.zip").read_bytes())
     ball, crate, cup = plan.scene.obstacles
     assert (ball.position_std, crate.pose_covariance[5][5], len(cup.observed_poses)) == (

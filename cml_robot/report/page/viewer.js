@@ -3,7 +3,7 @@
 const ARMS = JSON.parse(document.getElementById("arms").textContent);
 const PIXELS = 2; // drawn for each CSS pixel, which smooths edges
 const MOST_LABELS = 12;
-const TIGHT = [255, 125, 50], OTHER = [232, 208, 178], DOUBT = [225, 60, 150];
+const TIGHT = [255, 125, 50], OTHER = [232, 208, 178], SAMPLE = [225, 60, 150];
 
 class Viewer {
   constructor(section) {
@@ -108,11 +108,11 @@ class Viewer {
     }
     if (!this.layers || canvas.width !== width || canvas.height !== height) {
       Object.assign(canvas, { width, height });
-      const count = data.obstacles.some((body) => body.doubt.length) ? 3 : 2;
+      const count = data.obstacles.some((body) => body.samples.length) ? 3 : 2;
       this.layers = Array.from({ length: count }, () => new Layer(width, height));
     }
     const context = canvas.getContext("2d"), project = this.projection(width, height);
-    const [arm, obstacles, doubt] = this.layers, poses = this.linkPoses();
+    const [arm, obstacles, samples] = this.layers, poses = this.linkPoses();
     const solid = (layer, body, pose, colour) =>
       layer.solid(body.vertices.map((vertex) => project(transform(pose, vertex))), body.faces, colour);
     const line = (points, colour, thickness, visible = () => true) => {
@@ -146,10 +146,10 @@ class Viewer {
     for (const body of data.obstacles) solid(obstacles, body, body.pose, body.tight ? TIGHT : OTHER);
     arm.paint(context, 1);
     obstacles.paint(context, 0.8);
-    if (doubt) {
-      doubt.clear(obstacles);
-      for (const body of data.obstacles) for (const pose of body.doubt) solid(doubt, body, pose, DOUBT);
-      doubt.paint(context, 0.25);
+    if (samples) {
+      samples.clear(obstacles);
+      for (const body of data.obstacles) for (const pose of body.samples) solid(samples, body, pose, SAMPLE);
+      samples.paint(context, 0.25);
     }
 
     for (const region of data.regions) {
