@@ -22,10 +22,12 @@ from cml_robot.safety.certificate import certify as certify
 from cml_robot.safety.plan import Plan as Plan
 from cml_robot.safety.risk import RiskBound as RiskBound
 from cml_robot.scene.moveit import read_moveit_scene as read_moveit_scene
+from cml_robot.scene.objects import SceneObject as SceneObject
 from cml_robot.scene.scene import Region as Region
 from cml_robot.scene.scene import Scene as Scene
 from cml_robot.simulation.simulator import Simulator as Simulator
 from cml_robot.skills.learner import SkillLearner as SkillLearner
 from cml_robot.skills.prior import Prior as Prior
 from cml_robot.store.store import Store as Store
+from cml_robot.store.task_files import read_task as read_task
 from cml_robot.trajopt.constraints.via_points import ViaPoint as ViaPoint

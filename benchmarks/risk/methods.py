@@ -19,6 +19,7 @@ from cml_robot.planning.chance_constrained import (
 )
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import SegmentSequence
+from cml_robot.safety.handling import Handling
 from cml_robot.safety.sample_collisions import collisions
 from cml_robot.scene.samples import TRAINING, VALIDATION, SceneSample
 from cml_robot.util.arrays import Array
@@ -72,9 +73,8 @@ def game(
     task: cml.Task, samples: Samples, play: Callable[..., Iterator[GameRound[Segments]]]
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
-    checker = CollisionChecker(task.robot, task.scene)
     solver = SegmentSolver(0, lambda: False, 50)
-    sequence = SegmentSequence(task, checker, 0)
+    sequence = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0)
     planner = ChanceConstrainedPlanner(
         solver, sequence.problems, tuple(map(solver.solve, sequence.problems)), samples
     )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,9 @@ from cml_robot import planning
 from cml_robot.cli.outputs import PAGE, REPORT, TRAJECTORY, write_json, writing
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import PlanningError
+from cml_robot.planning.planner import plan_steps
 from cml_robot.planning.task_file import read_task_file
-from cml_robot.reference.fitting import fit_reference
+from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound, millimetres, risk_statement
 from cml_robot.report.deviation import plan_deviation
 from cml_robot.report.html import write_report
@@ -37,29 +40,27 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
     with working("Preparing the kernels"):
         planning.warm_up(given.robot, given.scene.is_uncertain)
 
+    began = time.perf_counter()
+    with working("Fitting the takes"):
+        steps = given.tasks()
+    fitted = time.perf_counter()
     with located(str(path)), working("Planning"):
-        began = time.perf_counter()
-        reference = fit_reference(given.demonstrations) if given.demonstrations else None
-        fitted = time.perf_counter()
-        outcome = Outcome(given.robot, given.scene, reference=reference, title=path.name)
-        try:
-            task = given.task(reference)
-            outcome = replace(outcome, robot=task.body)
-            plan = planning.plan(task, budget=budget, seed=seed)
-        except PlanningError as refusal:
-            outcome = replace(outcome, refusal=refusal)
-        else:
-            outcome = replace(outcome, plan=plan)
-        seconds = {"reference_seconds": fitted - began, "plan_seconds": time.perf_counter() - fitted}
+        outcome = _planned(steps, budget, seed, title=path.name)
+    seconds = {"reference_seconds": fitted - began, "plan_seconds": time.perf_counter() - fitted}
 
-    if outcome.plan is not None:
+    plan = outcome.plan
+    if plan is not None:
         with working("Planning without the prior, to compare"):
-            outcome = replace(outcome, prior_errors=_prior_errors(task, plan, budget, seed))
+            outcome = replace(outcome, prior_errors=_prior_errors(steps, plan, budget, seed))
         if simulate:
             outcome = _simulated(outcome, given.robot, plan)
-    if given.skill is not None:
-        remark = " (it has no prior)" if given.prior is None else ""
-        outcome = replace(outcome, facts={"Skill": given.skill + remark})
+    skills = [
+        step.skill + (" (it has no prior)" if step.prior is None else "")
+        for step in given.steps
+        if step.skill
+    ]
+    if skills:
+        outcome = replace(outcome, facts={"Skill": ", ".join(skills)})
     notes = [*given.notes, *outcome.notes]
     with writing(out), working("Writing the report"):
         write_report(out / PAGE, [outcome], path.name)
@@ -74,9 +75,28 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         raise outcome.refusal
 
 
-def _prior_errors(task: planning.Task, plan: Plan, budget: float, seed: int) -> tuple[float, float] | None:
+def _planned(steps: Sequence[planning.Task], budget: float, seed: int, title: str) -> Outcome:
+    """The plan or the refusal. A job is compared with its takes as they lie among today's objects."""
+    first = steps[0]
+    is_as_shown = len(steps) == 1 and not first.follows_objects
+    outcome = Outcome(
+        first.body, first.scene, reference=first.reference if is_as_shown else None, title=title
+    )
+    try:
+        planned = plan_steps(steps, budget, seed)
+    except PlanningError as refusal:
+        return replace(outcome, refusal=refusal)
+    if not is_as_shown:
+        outcome = replace(outcome, reference=reduce(Reference.then, planned.followed))
+    return replace(outcome, plan=planned.plan)
+
+
+def _prior_errors(
+    steps: Sequence[planning.Task], plan: Plan, budget: float, seed: int
+) -> tuple[float, float] | None:
     """Plan again without the prior, so that the report can say what the prior changed."""
-    if not plan.prior_used or task.reference is None:
+    task, *later = steps
+    if later or task.follows_objects or not plan.prior_used or task.reference is None:
         return None
     try:
         plain = planning.plan(replace(task, prior=None), budget=budget, seed=seed)
@@ -106,7 +126,8 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
             "duration_s": float(outcome.plan.trajectory.duration),
             "prior_used": bool(outcome.plan.prior_used),
             "gripper": [
-                {"time_s": at, "action": "close" if closes else "open"} for at, closes in outcome.plan.gripper
+                {"time_s": at, "action": "close" if closes else "open", "object": name}
+                for (at, closes), name in zip(outcome.plan.gripper, outcome.plan.handled)
             ],
         }
         if outcome.plan.risk:

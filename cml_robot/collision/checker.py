@@ -23,6 +23,7 @@ from cml_robot.collision.contact_kernels import (
     nearest_contacts,
 )
 from cml_robot.collision.model import build_model
+from cml_robot.collision.zones import ContactZone, allowance_bounds
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.meshes import inside_mesh
 from cml_robot.geometry.poses import transform
@@ -81,8 +82,14 @@ class CollisionChecker:
         model: The arrays that the kernels take.
     """
 
-    def __init__(self, robot: Robot, scene: Scene, padding: Array | None = None) -> None:
-        """``padding`` (obstacles,) grows each obstacle, in m."""
+    def __init__(
+        self, robot: Robot, scene: Scene, padding: Array | None = None, zones: Sequence[ContactZone] = ()
+    ) -> None:
+        """
+        Args:
+            padding: Grows each obstacle, (obstacles,), m.
+            zones: Where some links may come closer to an obstacle. Every distance includes their allowance.
+        """
         if robot.missing_geometry:
             raise PlanningError(
                 f"{', '.join(robot.missing_geometry)} of {robot.name} has no collision geometry, so nothing "
@@ -93,11 +100,12 @@ class CollisionChecker:
         self.robot = robot
         self.scene = scene
         self.required = by_kind(obstacles=scene.clearance, self_collision=0.0, regions=0.0)
-        self.model = build_model(robot, scene, padding)
+        self.zones = tuple(zones)
+        self.model = build_model(robot, scene, padding, zones)
 
     def update(self, scene: Scene) -> CollisionChecker:
         """The same robot, with what it carries, in another scene."""
-        return CollisionChecker(self.robot, scene)
+        return CollisionChecker(self.robot, scene, zones=self.zones)
 
     def relaxed(self, share: float) -> CollisionChecker:
         """Requiring only ``share`` of each distance. Nothing is laid out again, however large the scene."""
@@ -108,6 +116,8 @@ class CollisionChecker:
     def move(self, name: str, pose: Array) -> CollisionChecker:
         """With the obstacle ``name`` at ``pose`` (4, 4) in the base frame."""
         shape = self._obstacle(name)
+        if any(thing.shape is shape for thing in self.scene.objects):
+            return self.update(self.scene.with_object(self.scene.object(name).at(pose)))
         obstacles = [other.at(pose) if other is shape else other for other in self.scene.obstacles]
         return self.update(replace(self.scene, obstacles=obstacles))
 
@@ -115,10 +125,7 @@ class CollisionChecker:
         """With the obstacle ``name`` fixed to the tool, as it stands while the joints are at ``position`` (D,)."""
         shape = self._obstacle(name)
         tool_from_shape = np.linalg.solve(self.robot.tool_pose(position), shape.pose)
-        others = [other for other in self.scene.obstacles if other is not shape]
-        return CollisionChecker(
-            self.robot.carrying(shape.at(tool_from_shape)), replace(self.scene, obstacles=others)
-        )
+        return CollisionChecker(self.robot.carrying(shape.at(tool_from_shape)), self.scene.without(shape))
 
     def detach(self, position: Array) -> CollisionChecker:
         """With what the tool carries left as an obstacle, where it is while the joints are at ``position`` (D,)."""
@@ -139,6 +146,9 @@ class CollisionChecker:
         second = self.robot.hull_motion_bounds[others[is_pair]]
         # A joint above both hulls moves them as one.
         by_link[is_pair] = np.where((first > 0) & (second > 0), 0, first + second)
+        with_obstacles = kinds == OBSTACLES
+        links = self.model.hull_link[hulls[with_obstacles]]
+        by_link[with_obstacles] += allowance_bounds(self.model.zones, self.robot)[links]
         link_from_joint = np.eye(len(self.robot.joint_names))[self.robot.tree.driver]
         return by_link @ link_from_joint
 

@@ -42,6 +42,18 @@ FINDING_COLUMNS = 8
 _LARGE_NODE = 64  # nodes below one that is worth an exact test against a hull
 
 
+class PackedZones(NamedTuple):
+    """Z of ``zones.ContactZone``."""
+
+    shape: Array  # (Z,), the obstacle
+    links: Array  # (Z, L), True for those that may come closer to it
+    frame: Array  # (Z,), the link whose origin must be near the centre
+    centre: Array  # (Z, 3), m
+    outer: Array  # (Z,), m
+    slope: Array  # (Z,)
+    allowance: Array  # (Z,), m
+
+
 class CollisionModel(NamedTuple):
     """A robot of H hulls in a scene of P solids and R regions."""
 
@@ -56,6 +68,7 @@ class CollisionModel(NamedTuple):
     region_pose: Array  # (R, 4, 4)
     region_size: Array  # (R, 5): a box's half edges, a cylinder's radius, a ball's radius; inf if unused
     checks: Array  # (C, 3): OBSTACLES, SELF or REGION; a hull; the other hull or the region
+    zones: PackedZones
 
 
 @borrowing
@@ -105,6 +118,35 @@ def _depth_in_region(hull: Placed, pose: Array, size: Array) -> tuple[float, Vec
                 normal = scale(-1 / max(length, 1e-12), outward[wall])
                 point = vertex
     return least - radius, rotate(pose, normal), point
+
+
+@borrowing
+def _allowance(zones: PackedZones, shape: int, link: int, poses: Array) -> tuple[float, int]:
+    """The largest allowance in m that a link has towards an obstacle, and the zone in which it is fading, else -1."""
+    largest = 0.0
+    fading = -1
+    for zone in range(len(zones.shape)):
+        if zones.shape[zone] != shape or not zones.links[zone, link]:
+            continue
+        offset = add(column(poses[zones.frame[zone]], 3), -1.0, row(zones.centre, zone))
+        faded = zones.slope[zone] * (zones.outer[zone] - np.sqrt(dot(offset, offset)))
+        if min(faded, zones.allowance[zone]) > largest:
+            largest = min(faded, zones.allowance[zone])
+            fading = zone if faded < zones.allowance[zone] else -1
+    return largest, fading
+
+
+@borrowing
+def _add_allowance_gradient(
+    model: CollisionModel, solid: int, link: int, poses: Array, gradient: Array
+) -> None:
+    zones = model.zones
+    _, zone = _allowance(zones, model.solid_shape[solid], link, poses)
+    if zone >= 0:
+        origin = column(poses[zones.frame[zone]], 3)
+        offset = add(origin, -1.0, row(zones.centre, zone))
+        inwards = scale(-zones.slope[zone] / np.sqrt(dot(offset, offset)), offset)
+        add_gradient(model.tree, poses, zones.frame[zone], origin, inwards, gradient)
 
 
 @borrowing
@@ -164,7 +206,12 @@ def _scan_obstacles(
         pose = model.shape_pose[model.solid_shape[solid]]
         apart = add(centre, -1.0, place(pose, row(model.solids.balls, solid)))
         obstacle = placed(model.solids, solid, pose)
-        distance, normal, point = distance_between(hull, obstacle, apart, within, most > 1, simplex)
+        allowance, _ = _allowance(model.zones, model.solid_shape[solid], link, poses)
+        needs_depth = most > 1 or allowance > 0
+        distance, normal, point = distance_between(
+            hull, obstacle, apart, within - allowance, needs_depth, simplex
+        )
+        distance += allowance
         if distance >= within:
             continue
         slot = count if count < most else _farthest(findings, count)
@@ -273,7 +320,9 @@ def all_contacts(
                 point = _vector(findings, slot, POINT)
                 link = model.hull_link[model.checks[check, 1]]
                 add_gradient(model.tree, poses, link, point, normal, gradients[slot])
-                if kind == SELF:
+                if kind == OBSTACLES:
+                    _add_allowance_gradient(model, int(findings[slot, OTHER]), link, poses, gradients[slot])
+                elif kind == SELF:
                     other_link = model.hull_link[model.checks[check, 2]]
                     add_gradient(model.tree, poses, other_link, point, scale(-1.0, normal), gradients[slot])
     return count

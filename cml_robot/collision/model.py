@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cml_robot.collision.contact_kernels import OBSTACLES, REGION, SELF, CollisionModel
+from cml_robot.collision.zones import ContactZone, pack_zones
 from cml_robot.errors import InputError
 from cml_robot.geometry.box_tree import BoxTree, box_tree
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
@@ -18,11 +19,14 @@ from cml_robot.util.arrays import Array
 from cml_robot.util.fields import suggest
 
 
-def build_model(robot: Robot, scene: Scene, padding: Array | None = None) -> CollisionModel:
+def build_model(
+    robot: Robot, scene: Scene, padding: Array | None = None, zones: Sequence[ContactZone] = ()
+) -> CollisionModel:
     """Lay out the hulls, the obstacles' solids and the regions, and list the checks between them.
 
     Args:
         padding: By how much each obstacle is grown, (obstacles,), m.
+        zones: Where links may come closer to an obstacle than the clearance.
     """
     shapes = scene.obstacles
     solids = pack_solids([solid for shape in shapes for solid in shape.solids])
@@ -33,7 +37,7 @@ def build_model(robot: Robot, scene: Scene, padding: Array | None = None) -> Col
 
     touchable = np.zeros((len(shapes), len(robot.link_names)), dtype=bool)
     for index, shape in enumerate(shapes):
-        touchable[index, _touching_links(robot, shape)] = True
+        touchable[index, _touching_links(robot, scene, shape)] = True
 
     shape_pose = _poses(shapes)
     return CollisionModel(
@@ -48,6 +52,7 @@ def build_model(robot: Robot, scene: Scene, padding: Array | None = None) -> Col
         region_pose=_poses([region.shape for region in scene.regions]),
         region_size=np.array([_region_size(region.shape) for region in scene.regions]).reshape(-1, 5),
         checks=_checks(robot, scene),
+        zones=pack_zones(zones, robot, scene),
     )
 
 
@@ -60,24 +65,25 @@ def _checks(robot: Robot, scene: Scene) -> Array:
     checks = [(OBSTACLES, hull, 0) for hull in range(len(robot.hulls)) if scene.obstacles]
     checks += [(SELF, first, second) for first, second in robot.self_pairs.tolist()]
     for index, region in enumerate(scene.regions):
-        checks += [(REGION, hull, index) for hull in _confined_hulls(robot, region)]
+        checks += [(REGION, hull, index) for hull in _confined_hulls(robot, scene, region)]
     return np.array(checks, dtype=np.int64).reshape(-1, 3)
 
 
-def _touching_links(robot: Robot, shape: Shape) -> list[int]:
+def _touching_links(robot: Robot, scene: Scene, shape: Shape) -> list[int]:
     for link in shape.touchable_by:
-        if link not in robot.link_names:
+        # An object is a link only while it is carried.
+        if link not in robot.link_names and all(thing.name != link for thing in scene.objects):
             raise InputError(
                 f"{shape.name}: touchable_by: no link '{link}'; {suggest(link, robot.link_names)}"
             )
-    return [robot.link_names.index(link) for link in shape.touchable_by]
+    return [robot.link_names.index(link) for link in shape.touchable_by if link in robot.link_names]
 
 
-def _confined_hulls(robot: Robot, region: Region) -> list[int]:
+def _confined_hulls(robot: Robot, scene: Scene, region: Region) -> list[int]:
     groups = rigid_groups(robot.tree)
     tool_group = groups[robot.link_names.index(robot.tool_link)]
     is_confined = groups == tool_group if region.applies_to == "tool" else groups > 0
-    is_confined[_touching_links(robot, region.shape)] = False
+    is_confined[_touching_links(robot, scene, region.shape)] = False
     hulls = [index for index, hull in enumerate(robot.hulls) if is_confined[hull.link]]
     if not hulls:
         raise InputError(

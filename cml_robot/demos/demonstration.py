@@ -9,10 +9,12 @@ import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent, as_events
+from cml_robot.scene.mappings import as_objects, object_to_dict
+from cml_robot.scene.objects import SceneObject
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array, finite_array
 
-FORMAT_VERSION = 2  # adds notes
+FORMAT_VERSION = 2  # adds notes and objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Demonstration:
         name: Where it came from; used in messages.
         gripper: When the gripper closed and opened, on the clock of ``times``.
         notes: What was found amiss in the recording, and how it was repaired.
+        objects: Where the named objects stood when it began, given as for a ``Task``.
     """
 
     joint_names: Sequence[str]
@@ -34,6 +37,7 @@ class Demonstration:
     name: str = ""
     gripper: Sequence[GripperEvent] = ()
     notes: Sequence[str] = ()
+    objects: Sequence[SceneObject] = ()
 
     def __post_init__(self) -> None:
         names = tuple(map(str, self.joint_names))
@@ -51,6 +55,7 @@ class Demonstration:
         object.__setattr__(self, "joint_names", names)
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "positions", positions)
+        object.__setattr__(self, "objects", as_objects(self.objects, f"{self.label}: objects"))
         object.__setattr__(self, "gripper", as_events(self.gripper))
         object.__setattr__(self, "notes", distinct_notes)
 
@@ -94,10 +99,16 @@ class Demonstration:
 
     def to_bytes(self) -> bytes:
         """The versioned stored form."""
-        meta = {"joint_names": self.joint_names, "name": self.name, "gripper": self.gripper}
+        meta: dict[str, object] = {
+            "joint_names": self.joint_names,
+            "name": self.name,
+            "gripper": self.gripper,
+        }
         if self.notes:
             meta["notes"] = self.notes
-        version = FORMAT_VERSION if self.notes else 1  # so that a sound take keeps its bytes
+        if self.objects:
+            meta["objects"] = [object_to_dict(thing) for thing in self.objects]
+        version = FORMAT_VERSION if self.notes or self.objects else 1  # so that a sound take keeps its bytes
         arrays = {"times": self.times, "positions": self.positions}
         return archive.pack("demonstration", version, meta, arrays)
 
@@ -113,4 +124,5 @@ class Demonstration:
                 name=meta["name"],
                 gripper=meta.get("gripper", ()),
                 notes=meta.get("notes", ()),
+                objects=meta.get("objects", ()),
             )

@@ -117,6 +117,14 @@ class Trajectory:
             self.joint_names, stamps, self.positions, self.velocities * speed, self.accelerations * speed**2
         )
 
+    def between(self, first: int, last: int) -> Trajectory:
+        """The knots ``first`` to ``last``, at their own times. A single knot is held for a nanosecond."""
+        if (first, last) == (0, len(self.nanoseconds) - 1):
+            return self
+        knots = np.arange(first, last + 1) if last > first else np.array([first, first])
+        stamps = self.nanoseconds[knots] + (0 if last > first else np.arange(2))
+        return Trajectory(self.joint_names, stamps, *(getattr(self, field)[knots] for field in _STATE))
+
     def then(self, other: Trajectory) -> Trajectory:
         """This motion followed by ``other``, whose first knot must be this one's last."""
         if other.joint_names != self.joint_names:

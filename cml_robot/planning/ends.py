@@ -36,34 +36,35 @@ class Ends:
 
 def find_ends(task: Task, checker: CollisionChecker, seed: int) -> Ends:
     """Settle the task's ends, and refuse at once what no path could mend."""
-    robot = task.robot
-    if task.reference is not None:
-        examples = task.reference.takes
-        typical = task.reference.positions
-    else:
-        assert task.prior is not None
-        examples = past_motions(task.prior)
-        typical = examples.mean(axis=0)
-
-    start = within_limits(robot, typical[0] if task.start is None else np.asarray(task.start), "start")
+    start, entry, turns = find_entry(task, checker)
     checker.require_clear(start, "at the start", 0.0)
+    goal = find_goal(task, checker, start, seed)
+    _require_via_points(task, checker, (start + goal) / 2, seed)
+    return Ends(start, entry, goal, turns)
+
+
+def find_entry(task: Task, checker: CollisionChecker) -> tuple[Array, Array, Array]:
+    """The ``start``, ``entry`` and ``turns`` of ``Ends``."""
+    robot = task.robot
+    examples, typical = _shown_motions(task)
+    start = within_limits(robot, typical[0] if task.start is None else np.asarray(task.start), "start")
     turns = robot.limits.whole_turns(start - typical[0])
     start = start - turns
 
-    goal = _goal(task, checker, start, typical[-1], seed)
-    _require_via_points(task, checker, (start + goal) / 2, seed)
-
     shown_starts = np.vstack([examples[:, 0], typical[0]])
     if np.abs(shown_starts - start).max(axis=1).min() <= _NEAR_START:
-        return Ends(start, start, goal, turns)
+        return start, start, turns
     entry = within_limits(robot, levelled(task, start, typical[0]), "demonstrated start")
     # If something stands where the demonstrations began, the motion can still be joined from here.
     is_entry_clear = checker.slack(entry[None], 1e-3)[0] > BARELY_CLEAR
-    return Ends(start, entry if is_entry_clear else start, goal, turns)
+    return start, entry if is_entry_clear else start, turns
 
 
-def _goal(task: Task, checker: CollisionChecker, start: Array, shown: Array, seed: int) -> Array:
+def find_goal(task: Task, checker: CollisionChecker, start: Array, seed: int) -> Array:
+    """Clear joint positions (D,) at which the motion ends."""
     robot = task.robot
+    _, typical = _shown_motions(task)
+    shown = typical[-1]
     if isinstance(task.goal, ToolGoal):
         goal = reach(checker, task.goal, levelled(task, start, shown, task.goal.position), seed)
     elif task.goal is None:
@@ -74,6 +75,15 @@ def _goal(task: Task, checker: CollisionChecker, start: Array, shown: Array, see
     checker.require_clear(goal, "at the goal, where the motion ends")
     require_upright(task, start, goal, "goal")
     return goal
+
+
+def _shown_motions(task: Task) -> tuple[Array, Array]:
+    """The takes or the skill's past tasks, (H, N, D), and the typical one, (N, D)."""
+    if task.reference is not None:
+        return task.reference.takes, task.reference.positions
+    assert task.prior is not None
+    examples = past_motions(task.prior)
+    return examples, examples.mean(axis=0)
 
 
 def _require_via_points(task: Task, checker: CollisionChecker, near: Array, seed: int) -> None:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
 from cml_robot.planning.chance_constrained import ChanceConstrainedPlanner
 from cml_robot.planning.risk_samples import Samples
 from cml_robot.planning.segment import SegmentSolver
-from cml_robot.planning.sequence import SegmentSequence
+from cml_robot.planning.sequence import JoinedMotion
+from cml_robot.planning.steps import SolvedSteps, as_steps
 from cml_robot.planning.task import Task
 from cml_robot.planning.warming import is_warm, warm_up
-from cml_robot.safety.certificate import certify_with
+from cml_robot.reference.reference import Reference
+from cml_robot.robot.robot import Robot
+from cml_robot.safety.handling import Handling
 from cml_robot.safety.plan import Plan
+from cml_robot.safety.stages import certify_stages, find_stages
 from cml_robot.scene.plausibility import scale_notes
-from cml_robot.scene.scene import DEFAULT_RISK
+from cml_robot.scene.scene import DEFAULT_RISK, Scene
 from cml_robot.util import deadline
 from cml_robot.util.arrays import positive
 from cml_robot.util.threads import single_threaded
@@ -25,10 +29,20 @@ DEFAULT_BUDGET = 5.0  # s
 GRACE = 1.0  # s after the budget in which the last attempt may finish and be certified
 
 
-def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
-    """Adapt the task's motion to its scene, time it and certify it.
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A plan, and for each step the motion that it follows, among the objects as they were then."""
+
+    plan: Plan
+    followed: tuple[Reference, ...]
+
+
+def plan(task: Task | Sequence[Task], *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
+    """Adapt the task's motion to its objects and its scene, time it and certify it.
 
     Args:
+        task: One task, or the steps of a job. Steps share the robot and the scene, and each starts where, and with
+            the objects as, the last one ended.
         budget: Seconds after which no further attempt is begun. A second later, whatever is under way is cut off.
             Compiling the kernels, once on each machine, does not count.
         seed: The same task and seed give the same plan, unless the budget runs out.
@@ -36,14 +50,19 @@ def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
     Raises:
         PlanningError: If no motion was proved safe. It names the link, the obstacle and the time.
     """
+    return plan_steps(as_steps(task), budget, seed).plan
+
+
+def plan_steps(steps: Sequence[Task], budget: float = DEFAULT_BUDGET, seed: int = 0) -> Planned:
+    """``plan``, with what a report wants to know besides."""
     budget = positive(budget, "budget", allow_zero=True)
-    if task.gripper:
-        task = replace(task, robot=task.body)
-    if not is_warm(task.scene.is_uncertain):
-        warm_up(task.robot, task.scene.is_uncertain)
+    first = steps[0]
+    handling = Handling.before(first.robot, first.scene, [event for task in steps for event in task.gripper])
+    if not is_warm(first.scene.is_uncertain):
+        warm_up(handling.robot, first.scene.is_uncertain)
     try:
         with deadline.within(budget + GRACE), single_threaded():
-            return _plan(task, budget, seed)
+            return _plan(steps, handling, budget, seed)
     except deadline.OutOfTime:
         raise PlanningError(
             f"the budget of {budget:g} s ran out before a motion was proved clear; "
@@ -51,39 +70,60 @@ def plan(task: Task, *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
         ) from None
 
 
-def _plan(task: Task, budget: float, seed: int) -> Plan:
+def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -> Planned:
     began = time.perf_counter()
-    scene = task.scene
+    robot = steps[0].robot
+    scene = steps[0].scene
     solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
     samples = Samples.draw(scene, seed) if scene.is_uncertain else None
-    checker = CollisionChecker(task.robot, scene)
 
-    sequence = SegmentSequence(task, checker, seed)
-    segments = tuple(solver.solve(problem) for problem in sequence.problems)
+    solved = SolvedSteps(steps, handling, solver)
+    segments = solved.segments
     risk = None
     if samples is not None:
-        cautious = ChanceConstrainedPlanner(solver, sequence.problems, segments, samples)
-        segments, risk = cautious.solve(lambda each: sequence.join(each).trajectory)
+        if handling.closures is not None:
+            raise PlanningError("no risk can be bounded for a job")
+        cautious = ChanceConstrainedPlanner(solver, solved.problems, segments, samples)
+        segments, risk = cautious.solve(lambda each: solved.join(each).trajectory)
 
-    whole = sequence.join(segments)
-    is_one_segment = whole.trajectory is segments[0].trajectory
-    certificate = segments[0].certificate if is_one_segment else certify_with(checker, whole.trajectory)
-    return Plan(
+    whole = solved.join(segments)
+    if whole.trajectory is segments[0].trajectory:
+        certificate = segments[0].certificate
+    else:
+        stages = find_stages(robot, whole.trajectory, scene, whole.gripper, whole.handled)
+        certificate = certify_stages(robot, stages, whole.trajectory)
+    certified = Plan(
         whole.trajectory,
         certificate,
         scene,
-        notes=(*_notes(task), *whole.notes),
-        prior_used=sequence.prior_used,
+        notes=(*_notes(steps, handling.robot), *whole.notes, *_uncovered(whole, scene)),
+        prior_used=any(sequence.imitation.prior_used for sequence in solved.sequences),
         plan_seconds=time.perf_counter() - began,
         approach_seconds=whole.approach_seconds,
         gripper=whole.gripper,
         risk=risk,
+        handled=whole.handled,
     )
+    return Planned(certified, tuple(sequence.imitation.reference for sequence in solved.sequences))
 
 
-def _notes(task: Task) -> list[str]:
-    """What the user should know of the task's robot, demonstrations and scene."""
-    notes = [*task.robot.notes, *(task.reference.notes if task.reference else ()), *scale_notes(task.scene)]
-    if task.scene.risk != DEFAULT_RISK and not task.scene.is_uncertain:
+def _notes(steps: Sequence[Task], robot: Robot) -> list[str]:
+    """What the user should know of the robot, the demonstrations and the scene."""
+    scene = steps[0].scene
+    on_takes = [note for task in steps if task.reference for note in task.reference.notes]
+    notes = [*robot.notes, *dict.fromkeys(on_takes), *scale_notes(scene)]
+    if scene.risk != DEFAULT_RISK and not scene.is_uncertain:
         notes.append("A risk is given, but no obstacle's pose is uncertain, so all are taken as exact.")
+    return notes
+
+
+def _uncovered(motion: JoinedMotion, scene: Scene) -> list[str]:
+    """A note for each closing of the gripper whose load the certificate knows nothing of."""
+    notes = []
+    for number, (event, name) in enumerate(zip(motion.gripper, motion.handled), start=1):
+        if event.closes and (name is None or scene.object(name).shape is None):
+            load = "no known object" if name is None else f"{name}, which has no shape"
+            notes.append(
+                f"Gripper event {number} closes on {load}, so the certificate does not cover what it carries."
+            )
     return notes

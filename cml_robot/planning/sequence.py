@@ -14,13 +14,14 @@ from cml_robot.motion import spline
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.retiming import share_duration
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.planning.ends import find_ends
+from cml_robot.planning.ends import Ends, find_ends
 from cml_robot.planning.gripper_stops import GripperStop, find_gripper_stops
+from cml_robot.planning.imitation import Imitation, from_demonstrations, from_prior
 from cml_robot.planning.segment import Segment, SegmentProblem
 from cml_robot.planning.task import Task
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
-from cml_robot.skills import adaptation
+from cml_robot.safety.handling import Handling
 from cml_robot.trajopt import objective as objectives
 from cml_robot.trajopt.constraints.upright import Upright
 from cml_robot.trajopt.constraints.via_points import ViaPoint, ViaPoints
@@ -28,7 +29,6 @@ from cml_robot.trajopt.objective import Objective
 from cml_robot.trajopt.problem import Problem
 from cml_robot.util.arrays import Array
 
-GRIPPER_SECONDS = 1.0  # for which the arm rests at each gripper event
 _APPROACH_POINTS = 20
 _APPROACH_SPEED = 0.4  # share of the velocity limits
 _SHORTEST_SECONDS = 0.3  # of a stretch between gripper events
@@ -37,12 +37,24 @@ _EDGE = 0.02  # of a stretch's phase; nearer to its ends the spline cannot leave
 
 @dataclass(frozen=True, eq=False)
 class JoinedMotion:
-    """The whole trajectory, how many seconds of it are the approach, and the gripper's events in s."""
+    """The whole trajectory, how many seconds of it are the approach, and the gripper's events as in a plan."""
 
     trajectory: Trajectory
     approach_seconds: float
     gripper: tuple[GripperEvent, ...]
+    handled: tuple[str | None, ...]
     notes: tuple[str, ...]
+
+    def then(self, other: JoinedMotion) -> JoinedMotion:
+        """This motion, followed by one that starts where it ends."""
+        later = (event._replace(at=event.at + self.trajectory.duration) for event in other.gripper)
+        return JoinedMotion(
+            self.trajectory.then(other.trajectory),
+            self.approach_seconds,
+            (*self.gripper, *later),
+            (*self.handled, *other.handled),
+            (*self.notes, *other.notes),
+        )
 
 
 class SegmentSequence:
@@ -50,37 +62,49 @@ class SegmentSequence:
 
     Attributes:
         problems: In the order of time: any approach, then the motion that was shown, split at its gripper events.
-        prior_used: Whether a prior has a part in them.
+        imitation: What it follows.
+        handling: Where it leaves the fingers and the objects.
     """
 
-    def __init__(self, task: Task, checker: CollisionChecker, seed: int) -> None:
-        ends = find_ends(task, checker, seed)
+    def __init__(
+        self, task: Task, imitation: Imitation, ends: Ends, stops: Sequence[GripperStop], handling: Handling
+    ) -> None:
+        self.imitation = imitation
+        self.stops = stops
+        self.handling = handling
         self._task = task
-        self._checker = checker
         self._ends = ends
-        self._notes: list[str] = []
         self._constraints = list(task.constraints)
         if task.upright:
             self._constraints.append(Upright(task.robot, ends.start, task.upright))
         self._via = [_without_turns(point, ends.turns) for point in task.via]
+        self.problems = [self._approach()] if ends.needs_approach else []
+        self.problems += self._motion(imitation.reference, imitation.objective)
 
-        self._stops: list[GripperStop] = []
-        if task.reference is not None:
-            self._stops = find_gripper_stops(task, task.reference, ends, checker, seed)
-            reference, whole = self._from_demonstrations(task.reference)
-        else:
-            assert task.prior is not None
-            self.prior_used = True
-            whole = adaptation.from_prior(task.robot, task.prior, ends.entry, ends.goal, self._via)
-            reference = objectives.as_reference(task.robot, whole, task.prior.gripper)
-            self._stops = find_gripper_stops(task, reference, ends, checker, seed)
+    @classmethod
+    def as_shown(cls, task: Task, handling: Handling, seed: int) -> SegmentSequence:
+        """For a task without objects, whose gripper works where it was shown to."""
+        checker = handling.checker()
+        ends = find_ends(task, checker, seed)
+        if task.reference is None:
+            via = [_without_turns(point, ends.turns) for point in task.via]
+            followed = from_prior(task, ends.entry, ends.goal, via)
+            stops = find_gripper_stops(task, followed.reference, ends, checker, seed)
+            return cls(task, followed, ends, stops, handling)
+        stops = find_gripper_stops(task, task.reference, ends, checker, seed)
+        # Between gripper events the motion stays as shown, so there new ends are blended in stretch by stretch.
+        is_split = any(stop.end is None for stop in stops)
+        start, goal = task.reference.positions[[0, -1]] if is_split else (ends.entry, ends.goal)
+        return cls(task, from_demonstrations(task, task.reference, start, goal), ends, stops, handling)
 
-        self.problems = [self._approach()] if self._ends.needs_approach else []
-        self.problems += self._motion(reference, whole)
+    @property
+    def last_position(self) -> Array:
+        """Of the joints, (D,), at the end."""
+        return self._ends.goal + self._ends.turns
 
     def join(self, segments: Sequence[Segment]) -> JoinedMotion:
         """From one segment for each problem."""
-        notes = list(self._notes)
+        notes = list(self.imitation.notes)
         approaches = segments[: int(self._ends.needs_approach)]
         motions = list(segments[len(approaches) :])
         if any(segment.path.has_detours for segment in motions):
@@ -95,46 +119,34 @@ class SegmentSequence:
             )
 
         events = []
-        for stop in self._stops:
+        for stop in self.stops:
             if motions and stop.end != "start":
                 pieces.append(motions.pop(0).trajectory)
             events.append(GripperEvent(_total_duration(pieces), stop.closes))
-            pieces.append(Trajectory.at_rest(self._task.robot.joint_names, stop.position, GRIPPER_SECONDS))
+            pieces.append(
+                Trajectory.at_rest(self._task.robot.joint_names, stop.position, self._task.gripper_wait)
+            )
         pieces += [segment.trajectory for segment in motions]
 
         trajectory = reduce(Trajectory.then, pieces)
         if self._ends.turns.any():
             trajectory = replace(trajectory, positions=trajectory.positions + self._ends.turns)
-        return JoinedMotion(trajectory, approach_seconds, tuple(events), tuple(notes))
+        handled = tuple(stop.handled for stop in self.stops)
+        return JoinedMotion(trajectory, approach_seconds, tuple(events), handled, tuple(notes))
 
     @property
     def _inner_stops(self) -> list[GripperStop]:
         """Those that split the motion."""
-        return [stop for stop in self._stops if stop.end is None]
-
-    def _from_demonstrations(self, shown: Reference) -> tuple[Reference, Objective]:
-        """What to follow, after the prior has had its say: as a reference, and as an objective for the whole motion."""
-        task = self._task
-        # Between gripper events the motion stays as shown, so there new ends are blended in stretch by stretch.
-        start, goal = shown.positions[[0, -1]] if self._inner_stops else (self._ends.entry, self._ends.goal)
-        self.prior_used = False
-        if task.prior is not None:
-            whole = adaptation.from_both(task.robot, shown, task.prior, start, goal)
-            if whole is not None:
-                self.prior_used = True
-                return replace(shown, mean=objectives.states(whole.control, shown.phases)), whole
-            self._notes.append(
-                "The task is unlike the skill's earlier ones, so the prior was set aside for its own demonstrations."
-            )
-        return shown, objectives.from_demonstrations(task.robot, shown, start, goal)
+        return [stop for stop in self.stops if stop.end is None]
 
     def _motion(self, reference: Reference, whole: Objective) -> list[SegmentProblem]:
         """One problem from each stop to the next."""
         task = self._task
         robot = task.robot
         stops = self._inner_stops
+        checkers = [stop.arrival for stop in self.stops if stop.end != "start"] + [self.handling.checker()]
         if not stops:
-            return [SegmentProblem(self._problem(whole, self._via), task.speed, task.duration)]
+            return [SegmentProblem(self._problem(whole, checkers[0], self._via), task.speed, task.duration)]
 
         phases = [0.0, *(stop.phase for stop in stops), 1.0]
         positions = [self._ends.entry, *(stop.position for stop in stops), self._ends.goal]
@@ -147,7 +159,7 @@ class SegmentSequence:
             paths = [(stretch.control, stretch.pace) for stretch in stretches]
             durations = share_duration(task.duration, paths, robot.joint_names, robot.limits)
 
-        numbers = [self._stops.index(stop) + 1 for stop in stops]
+        numbers = [self.stops.index(stop) + 1 for stop in stops]
         places = [f"before gripper event {number}: " for number in numbers]
         places.append(f"after gripper event {numbers[-1]}: ")
         via_phases = ViaPoints(robot, self._via, whole.control).phases
@@ -158,7 +170,9 @@ class SegmentSequence:
                 _in_stretch(self._via[point], *spans[index])
                 for point in np.flatnonzero(stretch_of_via == index)
             ]
-            problem = self._problem(stretch, via, first_via=int((stretch_of_via < index).sum()))
+            problem = self._problem(
+                stretch, checkers[index], via, first_via=int((stretch_of_via < index).sum())
+            )
             problems.append(SegmentProblem(problem, task.speed, durations[index], places[index]))
         return problems
 
@@ -173,11 +187,20 @@ class SegmentSequence:
         control[-spline.REST :] = entry
         at_top_speed = (np.abs(entry - start) / (_APPROACH_SPEED * robot.limits.velocity)).max()
         objective = objectives.from_path(robot, control, pace=np.array([0, 0.5 + 1.5 * at_top_speed]))
-        return SegmentProblem(self._problem(objective), min(self._task.speed, 1.0), where="on the approach: ")
+        checker = self.stops[0].arrival if self.stops else self.handling.checker()
+        return SegmentProblem(
+            self._problem(objective, checker), min(self._task.speed, 1.0), where="on the approach: "
+        )
 
-    def _problem(self, objective: Objective, via: Sequence[ViaPoint] = (), first_via: int = 0) -> Problem:
+    def _problem(
+        self,
+        objective: Objective,
+        checker: CollisionChecker,
+        via: Sequence[ViaPoint] = (),
+        first_via: int = 0,
+    ) -> Problem:
         passing = [ViaPoints(self._task.robot, via, objective.control, first_via)] if via else []
-        return Problem.rest_to_rest(objective, self._checker, [*passing, *self._constraints])
+        return Problem.rest_to_rest(objective, checker, [*passing, *self._constraints])
 
 
 def _total_duration(pieces: Sequence[Trajectory]) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -12,6 +13,8 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
+from cml_robot.scene.mappings import as_objects
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
 from cml_robot.skills.prior import Prior
 from cml_robot.trajopt.constraints.base import Constraint
@@ -48,6 +51,14 @@ class Task:
         speed: A factor on the demonstrated pace.
         duration: Of the motion without any approach or gripper stops, s; in place of ``speed``.
         risk: The allowed probability of a collision with obstacles whose poses are uncertain.
+        objects: Where the named objects stand now: each a ``SceneObject``, a named shape, or a mapping as in a task
+            file. The motion follows them.
+        taught_objects: Where they stood when it was shown, unless the reference or the prior knows.
+        grasps: The object that each closing takes, where the motion does not show it.
+        gripper_poses: The tool's pose at each gripper event, or None to leave that event to the objects.
+        gripper_wait: For how long the arm rests at each gripper event, s.
+        orientation_tolerance: By how much the tool may be turned from a moved pose that the arm cannot take, rad.
+        name: Of a step, for refusals.
         constraints: Further path constraints, for every segment. Their base class is internal.
     """
 
@@ -65,6 +76,13 @@ class Task:
     speed: float = 1.0
     duration: float | None = None
     risk: float = DEFAULT_RISK
+    objects: Sequence[SceneObject] = ()
+    taught_objects: Sequence[SceneObject] = ()
+    grasps: Sequence[str] = ()
+    gripper_poses: Sequence[ToolGoal | None] = ()
+    gripper_wait: float = 1.0
+    orientation_tolerance: float = 0.02
+    name: str = ""
     constraints: Sequence[Constraint] = ()
 
     def __post_init__(self) -> None:
@@ -94,8 +112,36 @@ class Task:
             if point.joints is not None:
                 finite_array(point.joints, (len(names),), f"via[{index}]: joints")
         check_order(self.via)
-        for name in ("obstacles", "clearance", "risk"):
+        self._check_job()
+        object.__setattr__(self, "obstacles", self.scene.fixed_obstacles)
+        for name in ("clearance", "risk"):
             object.__setattr__(self, name, getattr(self.scene, name))
+
+    def _check_job(self) -> None:
+        for name in ("objects", "taught_objects"):
+            object.__setattr__(self, name, as_objects(getattr(self, name), name))
+        grasps = [self.grasps] if isinstance(self.grasps, str) else self.grasps
+        if not isinstance(grasps, (list, tuple)):
+            raise InputError(f"grasps must be a list of objects' names, not {grasps!r:.60}")
+        object.__setattr__(self, "grasps", tuple(map(str, grasps)))
+        for index, pose in enumerate(self.gripper_poses):
+            if pose is not None and not isinstance(pose, ToolGoal):
+                raise InputError(f"gripper_poses[{index}] must be a ToolGoal or None, not {pose!r:.60}")
+        for name in ("gripper_wait", "orientation_tolerance"):
+            object.__setattr__(self, name, positive(getattr(self, name), name))
+        if not 0.01 <= self.gripper_wait <= 60:
+            raise InputError(f"gripper_wait must be between 0.01 and 60 s, not {self.gripper_wait:g}")
+        if self.orientation_tolerance > math.pi:
+            raise InputError(
+                f"orientation_tolerance is in radians, up to π, not {self.orientation_tolerance:g}"
+            )
+
+    @property
+    def follows_objects(self) -> bool:
+        """Whether objects or ``gripper_poses`` have a say in where the motion goes."""
+        source = self.reference or self.prior
+        taught = self.taught_objects or getattr(source, "objects", ())
+        return bool(self.objects or taught or self.grasps or self.gripper_poses)
 
     @property
     def gripper(self) -> Sequence[GripperEvent]:
@@ -105,10 +151,10 @@ class Task:
 
     @property
     def body(self) -> Robot:
-        """The robot as it is certified: if the gripper works, with its fingers' whole travel."""
-        return self.robot.with_moving_gripper() if self.gripper else self.robot
+        """The robot as it is certified: if the gripper works without objects, with its fingers' whole travel."""
+        return self.robot.with_moving_gripper() if self.gripper and not self.objects else self.robot
 
     @cached_property
     def scene(self) -> Scene:
-        """The obstacles, the clearance, the regions and the risk."""
-        return Scene(self.obstacles, self.clearance, self.regions, self.risk)
+        """The obstacles, the clearance, the regions, the risk and the objects."""
+        return Scene(self.obstacles, self.clearance, self.regions, self.risk, self.objects)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,11 @@ from cml_robot.demos.options import ReadOptions
 from cml_robot.demos.reading import read_demonstrations
 from cml_robot.errors import InputError
 from cml_robot.planning import Task, ToolGoal
+from cml_robot.planning.steps import MOST_STEPS
+from cml_robot.reference.fitting import fit_reference
 from cml_robot.robot.robot import Robot
-from cml_robot.scene.mappings import SCENE_KEYS, scene_from_dict, shape_from_dict
+from cml_robot.scene.mappings import SCENE_KEYS, as_objects, scene_from_dict, shape_from_dict
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
 from cml_robot.trajopt.constraints.via_points import ViaPoint
 from cml_robot.util.arrays import Array, finite_array
@@ -25,69 +28,129 @@ if TYPE_CHECKING:
     from cml_robot.reference.reference import Reference
     from cml_robot.skills.prior import Prior
 
-_SETTINGS = ("upright", "speed", "duration")
-_KEYS = (
-    "robot",
-    "demonstrations",
-    "skill",
-    "start",
-    "goal",
-    "via",
-    "holding",
-    "reading",
-    *_SETTINGS,
-    *SCENE_KEYS,
-)
+_SETTINGS = ("upright", "speed", "duration", "gripper_wait", "orientation_tolerance")
+# What a job says for all its steps; any step may say otherwise.
+_DEFAULT_KEYS = ("taught_objects", "reading", *(key for key in _SETTINGS if key != "duration"))
+_MOTION_KEYS = ("demonstrations", "skill", "goal", "via", "grasps", "gripper_poses", "duration")
+_STEP_KEYS = ("name", *_MOTION_KEYS, *_DEFAULT_KEYS)
+_KEYS = ("robot", *_MOTION_KEYS, "start", "holding", "steps", *_DEFAULT_KEYS, *SCENE_KEYS)
 _VIA_KEYS = ("joints", "position", "orientation", "phase")
+
+PriorLoader = Callable[[str], "Prior | None"]
+
+
+@dataclass(frozen=True, eq=False)
+class StepFile:
+    """One motion of a task file, with the files that it names read.
+
+    Attributes:
+        settings: The further arguments of its ``Task``.
+    """
+
+    demonstrations: list[Demonstration]
+    skill: str | None
+    prior: Prior | None
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class TaskFile:
-    """A task file's contents, with the files that it names read."""
+    """A task file's contents. Without ``steps`` in the file, it is one step."""
 
+    where: str
     robot: Robot
-    demonstrations: list[Demonstration]
     scene: Scene
     start: Array | None
-    goal: Array | ToolGoal | None
-    skill: str | None
-    prior: Prior | None
-    notes: tuple[str, ...]
-    via: Sequence[ViaPoint]
-    settings: dict[str, Any]
+    steps: Sequence[StepFile]
+    has_steps: bool
 
-    def task(self, reference: Reference | None) -> Task:
-        """Return the task to plan, given the reference fitted to ``demonstrations``, if there are any."""
+    @property
+    def demonstrations(self) -> list[Demonstration]:
+        """Those of all the steps."""
+        return [take for step in self.steps for take in step.demonstrations]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note for step in self.steps for note in step.notes)
+
+    def tasks(self) -> list[Task]:
+        """Fit each step's demonstrations, and return the steps to plan."""
+        tasks = []
+        for index, step in enumerate(self.steps):
+            with located(f"{self.where}: steps[{index}]" if self.has_steps else self.where):
+                reference = fit_reference(step.demonstrations, self.robot) if step.demonstrations else None
+                tasks.append(self.task(reference, index))
+        return tasks
+
+    def task(self, reference: Reference | None, index: int = 0) -> Task:
+        """One step, given the reference fitted to its demonstrations, if it has any."""
+        step = self.steps[index]
         return Task(
             self.robot,
             reference,
-            obstacles=self.scene.obstacles,
-            start=self.start,
-            goal=self.goal,
+            obstacles=self.scene.fixed_obstacles,
+            start=None if index else self.start,
             clearance=self.scene.clearance,
-            prior=self.prior,
+            prior=step.prior,
             regions=self.scene.regions,
             risk=self.scene.risk,
-            via=self.via,
-            **self.settings,
+            objects=self.scene.objects,
+            **step.settings,
         )
 
 
-def read_task_file(path: str | Path, load_prior: Callable[[str], Prior | None]) -> TaskFile:
+def read_task_file(path: str | Path, load_prior: PriorLoader) -> TaskFile:
     """Read and check a task file. ``load_prior`` returns a skill's prior, or None if it has none."""
     path = Path(path)
-    where, folder = str(path), path.parent
+    where = str(path)
+    folder = path.parent
     content = load_yaml(read_bytes(path), where)
     if content is None:
         raise InputError(f"{where}: the file is empty; a task needs 'robot', and 'demonstrations' or 'skill'")
     given = Fields(content, where, _KEYS)
     scene = scene_from_dict({key: given[key] for key in SCENE_KEYS if key in given}, where, folder)
     robot = _robot(given, folder)
-    start = (
-        _joints(Fields(given["start"], f"{where}: start", ["joints"]), robot) if "start" in given else None
-    )
-    goal = _goal(given, robot) if "goal" in given else None
-    demonstrations = _demonstrations(given, folder, robot)
+    start = None
+    if "start" in given:
+        start = _joints(Fields(given["start"], f"{where}: start", ["joints"]), robot)
+    motions = _steps(given) if "steps" in given else [given]
+    steps = [_step(motion, folder, robot, load_prior) for motion in motions]
+    return TaskFile(where, robot, scene, start, steps, has_steps="steps" in given)
+
+
+def _steps(given: Fields) -> list[Fields]:
+    for key in _MOTION_KEYS:
+        if key in given:
+            raise InputError(f"{given.where}: with 'steps', '{key}' belongs in a step")
+    items = given.sequence("steps")
+    if not 1 <= len(items) <= MOST_STEPS:
+        raise InputError(f"{given.where}: 'steps' must list 1 to {MOST_STEPS} steps, not {len(items)}")
+    defaults = {key: given[key] for key in _DEFAULT_KEYS if key in given}
+    steps = []
+    for index, item in enumerate(items):
+        where = f"{given.where}: steps[{index}]"
+        for key in item if isinstance(item, Mapping) else ():
+            if key in _KEYS and key not in _STEP_KEYS:
+                raise InputError(f"{where}: all steps share '{key}', so it belongs at the top of the file")
+        step = Fields(item, where, _STEP_KEYS)
+        steps.append(
+            Fields(defaults | {key: step[key] for key in _STEP_KEYS if key in step}, where, _STEP_KEYS)
+        )
+    return steps
+
+
+def _step(given: Fields, folder: Path, robot: Robot, load_prior: PriorLoader) -> StepFile:
+    where = given.where
+    settings = {key: given[key] for key in (*_SETTINGS, "grasps") if key in given}
+    if "name" in given:
+        settings["name"] = str(given["name"])
+    if "goal" in given:
+        settings["goal"] = _goal(given, robot)
+    taught = as_objects(given.sequence("taught_objects"), f"{where}: taught_objects", folder)
+    demonstrations = _demonstrations(given, folder, robot, taught)
+    if not demonstrations:  # takes carry their own
+        settings["taught_objects"] = taught
 
     skill = _text(given, "skill") if "skill" in given else None
     with located(where):
@@ -98,10 +161,23 @@ def read_task_file(path: str | Path, load_prior: Callable[[str], Prior | None]) 
         raise InputError(f"{where}: nothing to follow: there are no 'demonstrations' and {cause}")
     if skill is not None and prior is None:
         notes = (f"The skill '{skill}' has no stored prior, so only the demonstrations were used.",)
-    settings = {key: given[key] for key in _SETTINGS if key in given}
-    return TaskFile(
-        robot, demonstrations, scene, start, goal, skill, prior, notes, _via(given, robot), settings
-    )
+    settings["via"] = _via(given, robot)
+    settings["gripper_poses"] = _gripper_poses(given)
+    return StepFile(demonstrations, skill, prior, notes, settings)
+
+
+def _gripper_poses(given: Fields) -> list[ToolGoal | None]:
+    poses: list[ToolGoal | None] = []
+    for index, item in enumerate(given.sequence("gripper_poses")):
+        where = f"{given.where}: gripper_poses[{index}]"
+        poses.append(None if item is None else _tool_goal(Fields(item, where, ("position", "orientation"))))
+    return poses
+
+
+def _tool_goal(given: Fields) -> ToolGoal:
+    position = given["position"]
+    with located(given.where):
+        return ToolGoal(position, given.get("orientation"))
 
 
 def _via(given: Fields, robot: Robot) -> list[ViaPoint]:
@@ -149,23 +225,41 @@ def _goal(given: Fields, robot: Robot) -> Array | ToolGoal:
         raise InputError(f"{goal.where}: give either 'joints', or 'position' with an optional 'orientation'")
     if "joints" in goal:
         return _joints(goal, robot)
-    position, orientation = goal["position"], goal.get("orientation")
-    with located(goal.where):
-        return ToolGoal(position, orientation)
+    return _tool_goal(goal)
 
 
-def _demonstrations(given: Fields, folder: Path, robot: Robot) -> list[Demonstration]:
+def _demonstrations(
+    given: Fields, folder: Path, robot: Robot, taught: Sequence[SceneObject]
+) -> list[Demonstration]:
+    """The takes, each among the objects of its own entry, or else among ``taught``."""
     value = given.get("demonstrations", [])
-    files: list[Path] = []
-    for name in value if isinstance(value, list) else [value]:
+    layouts: dict[tuple[SceneObject, ...], list[Path]] = {}
+    seen: set[Path] = set()
+    for index, entry in enumerate(value if isinstance(value, list) else [value]):
+        name, objects = _entry(entry, f"{given.where}: demonstrations[{index}]", folder, taught)
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"{given.where}: 'demonstrations' must list file names, not {name!r:.60}")
-        files += _matches(name, folder, given.where)
-    # A take that two patterns match must not count twice.
-    files = list({file.resolve(): file for file in files}.values())
+        # A take that two patterns match must not count twice.
+        files = {file.resolve(): file for file in _matches(name, folder, given.where)}
+        layouts.setdefault(objects, []).extend(file for key, file in files.items() if key not in seen)
+        seen.update(files)
     options = given.mapping("reading")
     ReadOptions.from_mapping(options, f"{given.where}: reading")  # so that a mistake names this file
-    return read_demonstrations(files, robot, **options) if files else []
+    return [
+        replace(take, objects=objects) if objects else take
+        for objects, files in layouts.items()
+        if files
+        for take in read_demonstrations(files, robot, **options)
+    ]
+
+
+def _entry(
+    entry: Any, where: str, folder: Path, taught: Sequence[SceneObject]
+) -> tuple[Any, tuple[SceneObject, ...]]:
+    if not isinstance(entry, Mapping):
+        return entry, tuple(taught)
+    given = Fields(entry, where, ("file", "objects"))
+    return given["file"], as_objects(given.sequence("objects"), f"{where}: objects", folder) or tuple(taught)
 
 
 def _matches(name: str, folder: Path, where: str) -> list[Path]:

@@ -17,17 +17,25 @@ from cml_robot.motion.warping import interpolate
 from cml_robot.reference.feedback import common_events, review, review_repeats, take_name
 from cml_robot.reference.reference import Reference, unseen_variation
 from cml_robot.reference.regression import regress_takes
+from cml_robot.reference.transfer import in_first_layout
+from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array
 from cml_robot.util.threads import single_threaded
 
 
-def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
-    """Fit the reference of one task. One demonstration is enough."""
+def fit_reference(demonstrations: Sequence[Demonstration], robot: Robot | None = None) -> Reference:
+    """Fit the reference of one task. One demonstration is enough.
+
+    Args:
+        robot: Needed if the takes were shown in different layouts of objects. All are carried to the first one's.
+    """
     if not len(demonstrations):
         raise InputError("a reference needs at least one demonstration")
     names = demonstrations[0].joint_names
     with single_threaded():
         shown = [_checked(take, index, names) for index, take in enumerate(demonstrations)]
+        shown = in_first_layout(shown, robot)
+        names = shown[0].joint_names
         labels = [take_name(demonstrations, index) for index in range(len(shown))]
         notes = [f"{label}: {note}." for label, take in zip(labels, shown) for note in take.notes]
         takes = [trimmed(take) for take in shown]
@@ -67,6 +75,7 @@ def fit_reference(demonstrations: Sequence[Demonstration]) -> Reference:
         notes=tuple(notes),
         gripper=gripper,
         gripper_positions=gripper_positions,
+        objects=shown[0].objects,
     )
 
 

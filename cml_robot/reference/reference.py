@@ -10,10 +10,12 @@ import numpy as np
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.motion.warping import interpolate
+from cml_robot.scene.mappings import as_objects, object_to_dict
+from cml_robot.scene.objects import SceneObject
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array, finite_array
 
-FORMAT_VERSION = 2  # version 1 has no gripper_positions
+FORMAT_VERSION = 2  # version 1 has no gripper_positions and no objects
 _ARRAYS = ("times", "mean", "covariance", "takes")
 _FEWEST_PHASES = 80
 _SHORTEST_SPAN = 0.2
@@ -33,6 +35,7 @@ class Reference:
         notes: Remarks on the takes.
         gripper: The phases at which the gripper closes and opens.
         gripper_positions: Where the arm stood at those E events in each take that has them, (takes, E, D).
+        objects: Where the named objects stand for this motion.
     """
 
     joint_names: Sequence[str]
@@ -44,6 +47,7 @@ class Reference:
     notes: tuple[str, ...] = ()
     gripper: Sequence[GripperEvent] = ()
     gripper_positions: Array | None = None
+    objects: Sequence[SceneObject] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "joint_names", tuple(self.joint_names))
@@ -96,6 +100,18 @@ class Reference:
             components=self.components,
         )
 
+    def then(self, other: Reference) -> Reference:
+        """This mean motion and another, one after the other, for drawing and comparing. Events are left out."""
+        mean = np.vstack([self.mean, other.mean])
+        return Reference(
+            self.joint_names,
+            np.r_[self.times, self.times[-1] + other.times],
+            mean,
+            np.concatenate([self.covariance, other.covariance]),
+            mean[None, :, : len(self.joint_names)],
+            self.components + other.components,
+        )
+
     def ordered(self, joint_names: Sequence[str]) -> Reference:
         """Only these joints, in this order."""
         if tuple(joint_names) == self.joint_names:
@@ -124,6 +140,7 @@ class Reference:
             "components": self.components,
             "notes": self.notes,
             "gripper": self.gripper,
+            "objects": [object_to_dict(thing) for thing in self.objects],
         }
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         if self.gripper_positions is not None:
@@ -143,6 +160,7 @@ class Reference:
                 notes=tuple(meta["notes"]),
                 gripper=as_events(meta.get("gripper", ())),
                 gripper_positions=arrays.get("gripper_positions"),
+                objects=as_objects(meta.get("objects", ()), "the reference's objects"),
             )
 
 

@@ -101,19 +101,20 @@ def _prism(radius: float, length: float) -> Solid:
     return Solid(np.vstack([bottom, top]))
 
 
-def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array) -> Hull:
+def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array, samples: int = 100) -> Hull:
     """The hull grown to cover the whole travel of the gripper joints above it.
 
     Args:
         tree: Driven by the G gripper joints alone.
         rest: (G,), where the arm's own tree holds them.
         lower, upper: (G,), their travel.
+        samples: About how many positions of those joints are taken. What lies between them is covered too.
     """
     links = [link for link in ancestors(tree, hull.link) if tree.gain[link]]
     if not links:
         return hull
     drivers = sorted(set(tree.driver[links].tolist()))
-    steps = max(2, int(100 ** (1 / len(drivers))))
+    steps = max(2, int(samples ** (1 / len(drivers))))
     axes = [np.linspace(lower[joint], upper[joint], steps) for joint in drivers]
     grid = np.tile(rest, (steps ** len(drivers), 1))
     grid[:, drivers] = list(itertools.product(*axes))

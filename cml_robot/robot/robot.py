@@ -17,6 +17,7 @@ from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
 from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, shape_hulls, swept
 from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds, with_fixed_link
+from cml_robot.robot.gripper import Gripper
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.profile import Attachment, Profile, load_profile
@@ -67,6 +68,7 @@ class Robot:
                 )
             self.limits, notes = read_limits(description, self.joint_names, profile.joint_limits)
             hulls = link_hulls(description)
+            self._link_hulls = hulls
             notes += mesh_notes(description)
             self.held_joints, self.hulls = self._hold_other_joints(hulls)
             self.tree = build_tree(description, self.joint_names, self.held_joints)
@@ -99,8 +101,8 @@ class Robot:
         laden._before_holding = self
         return laden
 
-    def carrying(self, shape: Shape) -> Robot:
-        """This robot with a grasped shape as one more link, posed in the tool's frame.
+    def carrying(self, shape: Shape, padding: float = 0.0) -> Robot:
+        """This robot with a grasped shape as one more link, posed in the tool's frame and grown by ``padding`` m.
 
         Unlike ``holding``, this loads nothing and leaves the URDF alone, so it suits an object that comes and goes.
         """
@@ -110,7 +112,9 @@ class Robot:
             raise InputError(f"the carried shape '{shape.name}' needs a name that no link has")
         tool = self.link_names.index(self.tool_link)
         groups = rigid_groups(self.tree)
-        hulls = shape_hulls(shape, link=len(self.link_names))
+        hulls = [
+            replace(hull, radius=hull.radius + padding) for hull in shape_hulls(shape, len(self.link_names))
+        ]
         own = range(len(self.hulls), len(self.hulls) + len(hulls))
         others = [index for index, hull in enumerate(self.hulls) if groups[hull.link] != groups[tool]]
         pairs = np.array([(other, index) for other in others for index in own], dtype=np.int64).reshape(-1, 2)
@@ -131,6 +135,11 @@ class Robot:
             if isinstance(member, cached_property):
                 vars(other).pop(name, None)
         return other
+
+    @cached_property
+    def gripper(self) -> Gripper:
+        """Its fingers."""
+        return Gripper(self, self._description, self._link_hulls)
 
     def with_moving_gripper(self) -> Robot:
         """This robot with a body that covers the whole travel of the held joints that do not move the tool."""

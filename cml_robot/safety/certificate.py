@@ -25,7 +25,8 @@ class Certificate:
     """What was proved, and of what.
 
     Attributes:
-        clearance: A lower bound on the distance from arm to obstacles over the whole motion, m.
+        clearance: A lower bound on the distance from arm to obstacles over the whole motion, m. In a job, the
+            contacts that are allowed round each gripper event are left out.
         link, obstacle, time: The tightest spot; None if nothing comes within 0.25 m.
         robot, scene, trajectory: Fingerprints of what the proof is about.
     """
@@ -51,11 +52,16 @@ def certify(robot: Robot, trajectory: Trajectory, scene: Scene) -> Certificate:
 
 
 def certify_with(
-    checker: CollisionChecker, trajectory: Trajectory, *, start_is_proved: bool = False
+    checker: CollisionChecker,
+    trajectory: Trajectory,
+    when: str = "at the start",
+    *,
+    start_is_proved: bool = False,
 ) -> Certificate:
     """``certify``, for a robot and scene that are already laid out.
 
     Args:
+        when: Names the first knot in a refusal.
         start_is_proved: The motion starts on a path that is certified in this scene. That spares the test for
             being inside a mesh, which visits every face.
     """
@@ -66,7 +72,7 @@ def certify_with(
         )
     _check_limits(robot, trajectory)
     if not start_is_proved:
-        checker.require_clear(trajectory.positions[0], "at the start", float(trajectory.times[0]))
+        checker.require_clear(trajectory.positions[0], when, float(trajectory.times[0]))
 
     # The knots show roughly where it is tightest, which spares the sweep from bounding the rest finely.
     cap = max(FAR, 2 * checker.required[OBSTACLES])

@@ -7,13 +7,15 @@ from dataclasses import asdict, dataclass
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import Certificate
 from cml_robot.safety.risk import RiskBound
+from cml_robot.safety.stages import Stage, find_stages
 from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 from cml_robot.scene.scene import Scene
 from cml_robot.util import archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the scene's objects, and which of them each gripper event handles
 _ARRAYS = ("nanoseconds", "positions", "velocities", "accelerations")
 
 
@@ -27,10 +29,11 @@ class Plan:
         prior_used: Whether a prior shaped it.
         plan_seconds: Wall time from the reference to the certificate.
         approach_seconds: How much of the trajectory is an approach to the motion that was shown.
-        gripper: When, in s, to close and open the gripper. The arm rests then. If there are any such events,
-            the certificate is for ``robot.with_moving_gripper()``.
+        gripper: When, in s, to close and open the gripper. The arm rests then. If there are such events but no
+            objects, the certificate is for ``robot.with_moving_gripper()``.
         risk: The bound on the probability of a collision, if any obstacle's pose is uncertain. The certificate is for
             the poses as given.
+        handled: For each gripper event, the name of the object that it takes or lets go of, or None.
     """
 
     trajectory: Trajectory
@@ -42,8 +45,12 @@ class Plan:
     approach_seconds: float = 0.0
     gripper: tuple[GripperEvent, ...] = ()
     risk: RiskBound | None = None
+    handled: tuple[str | None, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "handled", tuple(self.handled) or (None,) * len(self.gripper))
+        if len(self.handled) != len(self.gripper):
+            raise InputError("the plan must name an object, or none, for each gripper event")
         if (self.certificate.trajectory, self.certificate.scene) != (
             self.trajectory.fingerprint,
             self.scene.fingerprint,
@@ -53,6 +60,15 @@ class Plan:
             raise InputError(
                 "obstacles' poses are uncertain, and the plan has no bound within the scene's risk"
             )
+
+    @property
+    def is_job(self) -> bool:
+        """Whether the gripper works among objects, so that body and scene change from stage to stage."""
+        return bool(self.gripper and self.scene.objects)
+
+    def stages(self, robot: Robot) -> list[Stage]:
+        """What each part of the trajectory is checked with, worked out afresh for ``robot``."""
+        return find_stages(robot, self.trajectory, self.scene, self.gripper, self.handled)
 
     def to_bytes(self) -> bytes:
         """The versioned stored form."""
@@ -67,9 +83,12 @@ class Plan:
             "gripper": self.gripper,
             "risk": self.risk and asdict(self.risk),
         }
-        return archive.pack(
-            "plan", FORMAT_VERSION, meta, {name: getattr(self.trajectory, name) for name in _ARRAYS}
-        )
+        if self.scene.objects:
+            meta["handled"] = self.handled
+        version = (
+            FORMAT_VERSION if self.scene.objects else 1
+        )  # so that an earlier release opens what it can run
+        return archive.pack("plan", version, meta, {name: getattr(self.trajectory, name) for name in _ARRAYS})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Plan:
@@ -86,4 +105,5 @@ class Plan:
                 meta.get("approach_seconds", 0.0),
                 as_events(meta.get("gripper", ())),
                 RiskBound(**meta["risk"]) if meta.get("risk") else None,
+                tuple(meta.get("handled", ())),
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,14 @@ from cml_robot.geometry.limits import check_face_count, check_obstacle_count
 from cml_robot.geometry.meshes import read_mesh
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.scene.moveit import read_moveit_scene
+from cml_robot.scene.objects import SceneObject, check_object_count, checked_objects
 from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
 from cml_robot.util.arrays import finite_array
 from cml_robot.util.fields import Fields, located, suggest
 
-SCENE_KEYS = ("obstacles", "clearance", "risk", "regions", "moveit_scene")
+SCENE_KEYS = ("obstacles", "clearance", "risk", "regions", "moveit_scene", "objects")
+_POSE_KEYS = ("name", "position", "orientation")
+_OBJECT_KEYS = ("symmetry", "mass")
 _SHAPES: dict[str, type[Shape]] = {"sphere": Sphere, "box": Box, "cylinder": Cylinder, "mesh": Mesh}
 
 
@@ -45,20 +48,55 @@ def scene_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Sce
     ]
     clearance = given.get("clearance", DEFAULT_CLEARANCE)
     risk = given.get("risk", DEFAULT_RISK)
+    objects = as_objects(given.sequence("objects"), f"{where}: objects", folder)
     with located(where):
-        return Scene(obstacles, clearance, regions, risk)
+        return Scene(obstacles, clearance, regions, risk, objects)
 
 
 def scene_to_dict(scene: Scene) -> dict[str, Any]:
     """The inverse of ``scene_from_dict``, with meshes written out."""
-    mapping = {"obstacles": [shape_to_dict(shape) for shape in scene.obstacles], "clearance": scene.clearance}
+    mapping = {
+        "obstacles": [shape_to_dict(shape) for shape in scene.fixed_obstacles],
+        "clearance": scene.clearance,
+    }
     if scene.is_uncertain or scene.risk != DEFAULT_RISK:
         mapping["risk"] = scene.risk
     if scene.regions:  # a reader that knows no regions then refuses only the scenes that have some
         mapping["regions"] = [
             {**shape_to_dict(region.shape), "applies_to": region.applies_to} for region in scene.regions
         ]
+    if scene.objects:
+        mapping["objects"] = [object_to_dict(thing) for thing in scene.objects]
     return mapping
+
+
+def as_objects(given: Iterable[Any], where: str, folder: Path | None = None) -> tuple[SceneObject, ...]:
+    """Objects with distinct names, from objects, named shapes, or mappings as in a task file.
+
+    Args:
+        where: Names the list in errors.
+        folder: From which a mesh's file is found. Without one, no file may be named.
+    """
+    if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable):
+        raise InputError(f"{where} must be a list of objects, not {given!r:.60}")
+    items = list(given)
+    check_object_count(len(items), where)
+    return checked_objects(
+        [_as_object(item, f"{where}[{index}]", folder) for index, item in enumerate(items)], where
+    )
+
+
+def object_to_dict(thing: SceneObject) -> dict[str, Any]:
+    """The mapping from which ``as_objects`` reads it back."""
+    if thing.shape is not None:
+        mapping = shape_to_dict(thing.shape)
+    else:
+        mapping = {
+            "name": thing.name,
+            "position": list(thing.position),
+            "orientation": list(thing.orientation),
+        }
+    return mapping | {key: getattr(thing, key) for key in _OBJECT_KEYS if getattr(thing, key) is not None}
 
 
 def shape_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Shape:
@@ -94,6 +132,25 @@ def split_shape(mapping: Any, key: str, where: str, folder: Path | None) -> tupl
         return shape_from_dict(mapping, where, folder), None
     rest = {name: value for name, value in mapping.items() if name != key}
     return shape_from_dict(rest, where, folder), Fields(mapping, where, mapping)[key]
+
+
+def _as_object(item: Any, where: str, folder: Path | None) -> SceneObject:
+    if isinstance(item, SceneObject):
+        return item
+    if isinstance(item, Shape):
+        with located(where):
+            return SceneObject(item.name, item.position, item.orientation, shape=item)
+    if isinstance(item, Mapping) and "shape" in item:
+        given = Fields(item, where, [*item, *_POSE_KEYS])
+        shape = shape_from_dict({key: item[key] for key in item if key not in _OBJECT_KEYS}, where, folder)
+    else:
+        given = Fields(item, where, (*_POSE_KEYS, *_OBJECT_KEYS, "shape"))
+        shape = None
+    name = given["name"]
+    position = given["position"]
+    optional = {key: given[key] for key in ("orientation", *_OBJECT_KEYS) if key in given}
+    with located(f"{where} ({name})"):
+        return SceneObject(name, position, shape=shape, **optional)
 
 
 def _region(mapping: Any, where: str, folder: Path | None) -> Region:

@@ -11,7 +11,9 @@ import numpy as np
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count, check_obstacle_count
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.scene.objects import SceneObject, checked_objects
 from cml_robot.util.arrays import fingerprint, positive
+from cml_robot.util.fields import suggest
 
 DEFAULT_CLEARANCE = 0.01  # m
 DEFAULT_RISK = 0.01
@@ -44,6 +46,7 @@ class Region:
 class Scene:
     """Obstacles, the distance in metres to keep from them, and regions to stay inside, all at once.
 
+    The shape of each of ``objects`` is among the obstacles too, after the others.
     A bare shape among the regions applies to the whole arm. Unnamed shapes are named by their index.
     ``risk`` is the allowed probability of touching any obstacle whose pose is uncertain.
     """
@@ -52,6 +55,7 @@ class Scene:
     clearance: float = DEFAULT_CLEARANCE
     regions: Sequence[Region] = ()
     risk: float = DEFAULT_RISK
+    objects: Sequence[SceneObject] = ()
 
     def __init__(
         self,
@@ -59,13 +63,15 @@ class Scene:
         clearance: float = DEFAULT_CLEARANCE,
         regions: Sequence[Region | Shape] = (),
         risk: float = DEFAULT_RISK,
+        objects: Sequence[SceneObject] = (),
     ) -> None:
         object.__setattr__(self, "risk", positive(risk, "risk"))
         if not _LEAST_RISK <= self.risk <= _MOST_RISK:
             raise InputError(
                 f"risk must be a probability from {_LEAST_RISK:g} to {_MOST_RISK:g}, not {self.risk:g}"
             )
-        object.__setattr__(self, "obstacles", _named(obstacles, "obstacle"))
+        object.__setattr__(self, "objects", checked_objects(objects, "objects"))
+        object.__setattr__(self, "obstacles", _with_shapes_of(self.objects, _named(obstacles, "obstacle")))
         check_obstacle_count(len(self.obstacles))
         check_face_count(sum(len(shape.faces) for shape in self.obstacles if isinstance(shape, Mesh)))
         object.__setattr__(self, "clearance", positive(clearance, "clearance", allow_zero=True))
@@ -80,15 +86,42 @@ class Scene:
         """Whether any obstacle's pose is uncertain."""
         return any(shape.is_uncertain for shape in self.obstacles)
 
+    @property
+    def fixed_obstacles(self) -> Sequence[Shape]:
+        """The obstacles that are not objects."""
+        shaped = sum(thing.shape is not None for thing in self.objects)
+        return self.obstacles[: len(self.obstacles) - shaped]
+
+    def object(self, name: str) -> SceneObject:
+        """The object of that name."""
+        for thing in self.objects:
+            if thing.name == name:
+                return thing
+        raise InputError(
+            f"there is no object '{name}'; {suggest(name, (each.name for each in self.objects))}"
+        )
+
+    def with_object(self, thing: SceneObject) -> Scene:
+        """With ``thing`` in place of the object of its name."""
+        objects = [thing if other.name == thing.name else other for other in self.objects]
+        return replace(self, obstacles=self.fixed_obstacles, objects=objects)
+
+    def without(self, shape: Shape) -> Scene:
+        """Without one of its obstacles. An object stays listed, with no shape."""
+        obstacles = [other for other in self.fixed_obstacles if other is not shape]
+        objects = [replace(thing, shape=None) if thing.shape is shape else thing for thing in self.objects]
+        return replace(self, obstacles=obstacles, objects=objects)
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal scenes, whatever the order of their obstacles and regions."""
         regions = sorted(
             f"{region.applies_to} in {_shape_fingerprint(region.shape)}" for region in self.regions
         )
+        objects = sorted(repr(replace(thing, shape=None)) for thing in self.objects)
         risk = [f"risk {self.risk!r}"] if self.is_uncertain else []
         obstacles = sorted(map(_shape_fingerprint, self.obstacles))
-        return fingerprint(repr(self.clearance), *obstacles, *regions, *risk)
+        return fingerprint(repr(self.clearance), *obstacles, *regions, *risk, *objects)
 
 
 def _named(shapes: Sequence[Shape], kind: str) -> tuple[Shape, ...]:
@@ -98,6 +131,15 @@ def _named(shapes: Sequence[Shape], kind: str) -> tuple[Shape, ...]:
             raise InputError(f"{kind} {index} must be a Sphere, Box, Cylinder or Mesh, not {shape!r:.60}")
         named.append(shape if shape.name else replace(shape, name=f"{kind}_{index}"))
     return tuple(named)
+
+
+def _with_shapes_of(objects: Sequence[SceneObject], obstacles: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """The obstacles, then each object's shape, once."""
+    shapes = {thing.name: thing.shape for thing in objects if thing.shape is not None}
+    for shape in obstacles:
+        if shape.name in shapes and shape != shapes[shape.name]:
+            raise InputError(f"an obstacle and an object are both named '{shape.name}'; rename one")
+    return (*(shape for shape in obstacles if shape.name not in shapes), *shapes.values())
 
 
 def _shape_fingerprint(shape: Shape) -> str:

@@ -1,4 +1,4 @@
-# The Panda writes the letter A around an obstacle. The demonstrations are generated (cml_robot.demos.letter).
+# The Panda writes the letter A around an obstacle. The demonstrations are generated (cml_robot/demo/letter.py).
 robot: panda
 demonstrations: [letter/*.csv]
 clearance: 0.01

@@ -13,6 +13,7 @@ from cml_robot.planning.hinge import Hinge
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import SegmentSequence
 from cml_robot.safety import risk
+from cml_robot.safety.handling import Handling
 from cml_robot.safety.sample_collisions import collisions
 from cml_robot.scene.samples import TRAINING, SceneSample
 from cml_robot.trajopt.constraints.clearance import Clearance
@@ -129,7 +130,7 @@ def player(task):
     """A hinge under uncertain position and rotation, with the problem and the segment that ignores that."""
     task = uncertain(task, pose_covariance=np.diag([STD] * 3 + [0.05] * 3) ** 2)
     checker, sample = CollisionChecker(task.robot, task.scene), SceneSample(task.scene, TRAINING, 60, 0)
-    (wanted,) = SegmentSequence(task, checker, 0).problems
+    (wanted,) = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0).problems
     segment = SegmentSolver(0, lambda: False).solve(wanted)
     return Hinge(checker, segment.path.control, sample, 1.0), wanted.problem, segment, checker, sample
 

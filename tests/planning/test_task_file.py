@@ -27,7 +27,8 @@ def read(tmp_path):
 def test_defaults(read):
     given = read(HEAD)
     assert len(given.demonstrations) == 3
-    assert (given.start, given.goal, given.prior, given.notes) == (None, None, None, ())
+    (task,) = given.tasks()
+    assert (task.start, task.goal, task.prior, given.notes) == (None, None, None, ())
     assert (given.scene.obstacles, given.scene.clearance) == ((), 0.01)
 
 
@@ -35,9 +36,10 @@ def test_the_manual_s_example_reads(read):
     manual = (Path(__file__).parents[2] / "docs/task-files.md").read_text(encoding="utf-8")
     given = read(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert [obstacle.name for obstacle in given.scene.obstacles] == ["table", "mug", "ball"]
-    assert given.prior is PRIOR
+    (step,) = given.steps
+    assert step.prior is PRIOR
     assert given.start[3] == -2.36
-    assert list(given.goal.position) == [0.5, -0.2, 0.3]
+    assert list(step.settings["goal"].position) == [0.5, -0.2, 0.3]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
