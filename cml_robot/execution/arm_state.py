@@ -13,7 +13,7 @@ from cml_robot.util.arrays import Array
 
 _STAMPS_KEPT = 50
 _FEWEST_STAMPS = 3
-_STEADY = 0.01  # s by which the usual state may take longer to arrive than the quickest
+_STEADY = 0.01  # s by which the clocks may drift apart over half of the stamps kept
 _CLOCK_STEP = 0.2  # s
 
 
@@ -61,7 +61,10 @@ class ArmState:
             return None
         offsets = np.array(self._stamp_offsets)
         quickest = float(offsets.max())  # the message that spent least time on its way
-        if quickest - np.median(offsets) > _STEADY or quickest - offsets[-1] > _CLOCK_STEP:
+        # A busy machine delays most messages but not all, so only the quickest show a drift.
+        older, newer = np.array_split(offsets, 2)
+        drift = abs(newer.max() - older.max())
+        if drift > _STEADY or quickest - offsets[-1] > _CLOCK_STEP:
             return None
         return now + quickest
 

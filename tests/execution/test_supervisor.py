@@ -183,11 +183,12 @@ def test_a_state_that_waited_in_a_queue_is_not_taken_for_the_present(panda):
     [
         (lambda now: now + 50.0, 52.0),
         (lambda now: now + 50.0 - 0.03 * (now > 0.9), 52.0),
+        (lambda now: now + 50.0 - 0.02 * (round(50 * now) % 7), 52.0),
         (lambda now: 0.5 * now, None),
         (lambda now: 50.0, None),
         (lambda now: now - 50.0 * (now > 0.95), None),
     ],
-    ids=["offset", "delayed", "slow", "frozen", "reset"],
+    ids=["offset", "delayed", "mostly delayed", "slow", "frozen", "reset"],
 )
 def test_the_drivers_clock_is_used_only_while_it_keeps_step(stamps, expected):
     arm = ArmState(["a"], 0.5)
