@@ -16,7 +16,7 @@ from cml_robot.util.fields import Fields, load_yaml, read_bytes, suggest
 
 FORMAT_VERSION = 1
 _KEYS = ("version", "name", "urdf", "srdf", "packages", "tool", "home", "joint_limits", "held_joints")
-_KEYS += ("ignore_self_collisions", "links_without_geometry", "attached")  # type: ignore[assignment]
+_KEYS += ("ignore_self_collisions", "links_without_geometry", "attached", "tool_offset")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Profile:
     name: str = ""
     packages: dict[str, Path] = field(default_factory=dict)
     tool: str | None = None
+    tool_offset: tuple[float, ...] | None = None  # of the tool's frame in that of the link ``tool``, m
     home: Any = None
     joint_limits: dict[str, Any] = field(default_factory=dict)
     held_joints: dict[str, float] = field(default_factory=dict)
@@ -44,6 +45,11 @@ class Profile:
     links_without_geometry: tuple[str, ...] = ()
     attached: tuple[Attachment, ...] = ()
     moving_gripper: bool = False  # held joints that do not move the tool may then be anywhere in their travel
+
+    @property
+    def tool_frame(self) -> str | None:
+        """The link that tool poses refer to. With an offset, that is an empty one added to the URDF."""
+        return self.tool if self.tool_offset is None else f"{self.tool}_tcp"
 
 
 def shipped_profiles() -> list[str]:
@@ -77,6 +83,7 @@ def load_profile(source: str | Path) -> Profile:
         name=str(given.get("name", path.stem)),
         packages={name: _locate(folder, path.parent) for name, folder in given.mapping("packages").items()},
         tool=given.get("tool"),
+        tool_offset=_tool_offset(given),
         home=given.get("home"),
         joint_limits=_joint_limits(given, path.parent),
         held_joints={
@@ -98,6 +105,14 @@ def _locate(name: Any, folder: Path) -> Path:
 
         return Path(pybullet_data.getDataPath()) / name.removeprefix("pybullet://")
     return folder / Path(str(name)).expanduser()
+
+
+def _tool_offset(given: Fields) -> tuple[float, ...] | None:
+    if given.get("tool_offset") is None:
+        return None
+    if not given.get("tool"):
+        raise InputError(f"{given.where}: tool_offset needs 'tool', the link that it is measured from")
+    return tuple(finite_array(given["tool_offset"], (3,), f"{given.where}: tool_offset").tolist())
 
 
 def _joint_limits(given: Fields, folder: Path) -> dict[str, Any]:

@@ -50,11 +50,11 @@ class Robot:
         with located(profile.where):
             bare = read_urdf(profile)  # without attachments
             description = bare
-            self.tool_link = str(profile.tool or guess_tool(bare))
+            self.tool_link = str(profile.tool_frame or guess_tool(bare))
             self.attached: tuple[Shape, ...] = ()
             if profile.attached:
                 xml, shapes = attach(bare, profile.attached, self.tool_link)
-                description = read_urdf(replace(profile, urdf=xml))
+                description = read_urdf(replace(profile, urdf=xml, tool_offset=None))
                 self.attached = tuple(shapes)
             self._description = description
             self.name: str = profile.name or description.name

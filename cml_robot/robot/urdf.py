@@ -19,6 +19,7 @@ from cml_robot.robot.urdf_notes import urdf_notes
 from cml_robot.robot.urdf_schema import check_schema
 from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
 from cml_robot.util.arrays import Array, finite_array
+from cml_robot.util.fields import suggest
 
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
 
@@ -50,6 +51,8 @@ def read_urdf(profile: Profile) -> Description:
     drop_prefixed(root)
     for link in root.findall("link"):
         _resolve_meshes(link, profile)
+    if profile.tool_offset is not None:
+        _add_tool_frame(root, profile, profile.tool_offset)
     xml = ElementTree.tostring(root)
     # What the parser still complains of is harmless, as the schema has been checked.
     complain, core.on_error = core.on_error, lambda message: None
@@ -70,6 +73,25 @@ def origin_pose(origin: Any) -> Array:
         pose[:3, :3] = Rotation.from_euler("xyz", angles).as_matrix()
         pose[:3, 3] = finite_array(origin.xyz or [0, 0, 0], (3,), "an origin's xyz")
     return pose
+
+
+def _add_tool_frame(root: ElementTree.Element, profile: Profile, offset: tuple[float, ...]) -> None:
+    links = [link.get("name", "") for link in root.findall("link")]
+    name = str(profile.tool_frame)
+    if profile.tool not in links:
+        raise InputError(f"tool: there is no link '{profile.tool}'; {suggest(profile.tool, links)}")
+    if name in links:
+        raise InputError(f"tool_offset adds the link {name}, which the URDF has already")
+    joint = ElementTree.SubElement(root, "joint", name=f"{name}_offset", type="fixed")
+    ElementTree.SubElement(joint, "parent", link=str(profile.tool))
+    ElementTree.SubElement(joint, "child", link=name)
+    ElementTree.SubElement(joint, "origin", xyz=" ".join(map(repr, offset)))
+    # PyBullet gives 1 kg to a link that states no mass.
+    inertial = ElementTree.SubElement(ElementTree.SubElement(root, "link", name=name), "inertial")
+    ElementTree.SubElement(inertial, "mass", value="0")
+    ElementTree.SubElement(
+        inertial, "inertia", dict.fromkeys(("ixx", "iyy", "izz", "ixy", "ixz", "iyz"), "0")
+    )
 
 
 def _parents_first(model: Any) -> tuple[list[Any], list[Any]]:
