@@ -34,6 +34,7 @@ _DEFAULT_KEYS = ("taught_objects", "reading", *(key for key in _SETTINGS if key 
 _MOTION_KEYS = ("demonstrations", "skill", "goal", "via", "grasps", "gripper_poses", "duration")
 _STEP_KEYS = ("name", *_MOTION_KEYS, *_DEFAULT_KEYS)
 _KEYS = ("robot", *_MOTION_KEYS, "start", "holding", "steps", *_DEFAULT_KEYS, *SCENE_KEYS)
+OPTION_KEYS = (*_SETTINGS, "goal", "via", "grasps", "gripper_poses", "taught_objects")
 _VIA_KEYS = ("joints", "position", "orientation", "phase")
 
 PriorLoader = Callable[[str], "Prior | None"]
@@ -140,17 +141,26 @@ def _steps(given: Fields) -> list[Fields]:
     return steps
 
 
+def motion_options(given: Fields, robot: Robot, folder: Path | None = None) -> dict[str, Any]:
+    """The arguments of a ``Task`` that ``OPTION_KEYS`` stand for. Files may be named only if ``folder`` is given."""
+    options = {key: given[key] for key in (*_SETTINGS, "grasps") if key in given}
+    if "goal" in given:
+        options["goal"] = _goal(given, robot)
+    taught = given.sequence("taught_objects")
+    options["taught_objects"] = as_objects(taught, f"{given.where}: taught_objects", folder)
+    options["via"] = _via(given, robot)
+    options["gripper_poses"] = _gripper_poses(given)
+    return options
+
+
 def _step(given: Fields, folder: Path, robot: Robot, load_prior: PriorLoader) -> StepFile:
     where = given.where
-    settings = {key: given[key] for key in (*_SETTINGS, "grasps") if key in given}
+    settings = motion_options(given, robot, folder)
     if "name" in given:
         settings["name"] = str(given["name"])
-    if "goal" in given:
-        settings["goal"] = _goal(given, robot)
-    taught = as_objects(given.sequence("taught_objects"), f"{where}: taught_objects", folder)
-    demonstrations = _demonstrations(given, folder, robot, taught)
-    if not demonstrations:  # takes carry their own
-        settings["taught_objects"] = taught
+    demonstrations = _demonstrations(given, folder, robot, settings["taught_objects"])
+    if demonstrations:  # takes carry their own
+        del settings["taught_objects"]
 
     skill = _text(given, "skill") if "skill" in given else None
     with located(where):
@@ -161,8 +171,6 @@ def _step(given: Fields, folder: Path, robot: Robot, load_prior: PriorLoader) ->
         raise InputError(f"{where}: nothing to follow: there are no 'demonstrations' and {cause}")
     if skill is not None and prior is None:
         notes = (f"The skill '{skill}' has no stored prior, so only the demonstrations were used.",)
-    settings["via"] = _via(given, robot)
-    settings["gripper_poses"] = _gripper_poses(given)
     return StepFile(demonstrations, skill, prior, notes, settings)
 
 

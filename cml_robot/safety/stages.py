@@ -25,12 +25,14 @@ class Stage:
 
     Attributes:
         when: Names its beginning in a refusal, as in "at the start".
+        handling: Where fingers and objects are. None while the fingers move, and without objects.
     """
 
     first: int
     last: int
     checker: CollisionChecker
     when: str = "at the start"
+    handling: Handling | None = None
 
 
 def find_stages(
@@ -59,12 +61,12 @@ def find_stages(
     for index, (event, name) in enumerate(zip(gripper, handled, strict=True)):
         knot = _resting_knot(trajectory, event.at, earliest=first)
         transition = handling.event(trajectory.positions[knot], event.closes, name)
-        stages.append(Stage(first, knot, transition.arrival, when))
+        stages.append(Stage(first, knot, transition.arrival, when, handling))
         stages.append(Stage(knot, knot + 1, transition.during, f"at the {event_place(index, event.closes)}"))
         handling = transition.after
         first = knot + 1
         when = f"after gripper event {index + 1}"
-    return [*stages, Stage(first, last_knot, handling.checker(), when)]
+    return [*stages, Stage(first, last_knot, handling.checker(), when, handling)]
 
 
 def certify_stages(robot: Robot, stages: Sequence[Stage], trajectory: Trajectory) -> Certificate:
