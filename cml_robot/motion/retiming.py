@@ -28,7 +28,12 @@ class EndSlowness(NamedTuple):
     goal: float | None = None
 
 
-_AT_REST = EndSlowness()
+AT_REST = EndSlowness()
+
+
+def knot_phases(count: int) -> Array:
+    """The evenly spaced phases at which a trajectory along ``count`` control points has its knots."""
+    return np.linspace(0, 1, _KNOTS_PER_SPAN * (count - spline.DEGREE) + 1)
 
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
@@ -42,7 +47,7 @@ def overload(trajectory: Trajectory, limits: Limits) -> Array:
 
 
 def retime(
-    control: Array, pace: Array, joint_names: Sequence[str], limits: Limits, ends: EndSlowness = _AT_REST
+    control: Array, pace: Array, joint_names: Sequence[str], limits: Limits, ends: EndSlowness = AT_REST
 ) -> Trajectory:
     """A trajectory along the spline ``control`` (M, D), whose knots lie at evenly spaced phases.
 
@@ -52,7 +57,7 @@ def retime(
     Raises:
         PlanningError: If a moving end is too fast for the limits.
     """
-    phases = np.linspace(0, 1, _KNOTS_PER_SPAN * (len(control) - spline.DEGREE) + 1)
+    phases = knot_phases(len(control))
     curve = spline.curve(control)
     path = np.stack([curve(phases, order) for order in range(3)])
     # The spline meets its ends only up to rounding.
@@ -74,7 +79,7 @@ def retime(
         slowing = np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0)
         widened = maximum_filter1d(np.r_[np.log(slowing), 0], size=7)
         slowness = slowness * np.exp(gaussian_filter1d(widened, sigma=2.0, mode="nearest"))
-    if ends != _AT_REST:
+    if ends != AT_REST:
         raise PlanningError("the path cannot be joined at that speed within the robot's limits")
     return trajectory.scaled(1 / (excess.max() * _HEADROOM))
 

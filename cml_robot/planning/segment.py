@@ -10,6 +10,7 @@ import numpy as np
 
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
+from cml_robot.motion.pace import fastest, steady_times
 from cml_robot.motion.retiming import retime, retime_to
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import arc_length
@@ -38,15 +39,17 @@ class SegmentProblem:
 
     Attributes:
         problem: Of its path.
-        speed: A factor on the objective's pace.
+        speed: A factor on the pace.
         duration: In place of ``speed``, s.
         where: Begins a refusal, as in "on the approach: ".
+        pace: One of ``PACES``; "shown" is the objective's.
     """
 
     problem: Problem
     speed: float = 1.0
     duration: float | None = None
     where: str = ""
+    pace: str = "shown"
 
     def finish(self, path: SplinePath) -> Segment:
         """Time and certify a path."""
@@ -56,7 +59,11 @@ class SegmentProblem:
         """The path at the wanted pace, slower only where the robot's limits demand it."""
         problem = self.problem
         robot = problem.robot
+        if self.pace == "fastest":
+            return fastest(path.control, robot.joint_names, robot.limits, self.speed, problem.end_slowness)
         pace = _detour_pace(path, problem.objective) if path.has_detours else problem.objective.pace
+        if self.pace == "steady":
+            pace = steady_times(path.control, pace, robot.joint_names, robot.limits)
         if self.duration is None:
             return retime(
                 path.control, pace / self.speed, robot.joint_names, robot.limits, problem.end_slowness

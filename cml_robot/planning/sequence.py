@@ -12,6 +12,7 @@ import numpy as np
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
 from cml_robot.motion.gripper import GripperEvent
+from cml_robot.motion.pace import steady_times
 from cml_robot.motion.retiming import share_duration
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.ends import Ends, find_ends
@@ -146,7 +147,8 @@ class SegmentSequence:
         stops = self._inner_stops
         checkers = [stop.arrival for stop in self.stops if stop.end != "start"] + [self.handling.checker()]
         if not stops:
-            return [SegmentProblem(self._problem(whole, checkers[0], self._via), task.speed, task.duration)]
+            problem = self._problem(whole, checkers[0], self._via)
+            return [SegmentProblem(problem, task.speed, task.duration, pace=task.pace)]
 
         phases = [0.0, *(stop.phase for stop in stops), 1.0]
         positions = [self._ends.entry, *(stop.position for stop in stops), self._ends.goal]
@@ -156,7 +158,7 @@ class SegmentSequence:
         ]
         durations: Sequence[float | None] = [None] * len(stretches)
         if task.duration is not None:
-            paths = [(stretch.control, stretch.pace) for stretch in stretches]
+            paths = [(stretch.control, _times(task, stretch)) for stretch in stretches]
             durations = share_duration(task.duration, paths, robot.joint_names, robot.limits)
 
         numbers = [self.stops.index(stop) + 1 for stop in stops]
@@ -173,7 +175,7 @@ class SegmentSequence:
             problem = self._problem(
                 stretch, checkers[index], via, first_via=int((stretch_of_via < index).sum())
             )
-            problems.append(SegmentProblem(problem, task.speed, durations[index], places[index]))
+            problems.append(SegmentProblem(problem, task.speed, durations[index], places[index], task.pace))
         return problems
 
     def _approach(self) -> SegmentProblem:
@@ -188,9 +190,9 @@ class SegmentSequence:
         at_top_speed = (np.abs(entry - start) / (_APPROACH_SPEED * robot.limits.velocity)).max()
         objective = objectives.from_path(robot, control, pace=np.array([0, 0.5 + 1.5 * at_top_speed]))
         checker = self.stops[0].arrival if self.stops else self.handling.checker()
-        return SegmentProblem(
-            self._problem(objective, checker), min(self._task.speed, 1.0), where="on the approach: "
-        )
+        pace = "fastest" if self._task.pace == "fastest" else "shown"  # it has no hesitation to drop
+        speed = min(self._task.speed, 1.0)
+        return SegmentProblem(self._problem(objective, checker), speed, where="on the approach: ", pace=pace)
 
     def _problem(
         self,
@@ -212,6 +214,13 @@ def _stretch(robot: Robot, reference: Reference, start: Array, goal: Array) -> O
     missing_seconds = max(_SHORTEST_SECONDS - reference.times[-1], 0.0)
     paced = replace(reference, times=reference.times + missing_seconds * reference.phases)
     return objectives.from_demonstrations(robot, paced, start, goal)
+
+
+def _times(task: Task, stretch: Objective) -> Array:
+    """When, in s, the stretch should reach evenly spaced phases."""
+    if task.pace == "steady":
+        return steady_times(stretch.control, stretch.pace, task.robot.joint_names, task.robot.limits)
+    return stretch.pace
 
 
 def _without_turns(point: ViaPoint, turns: Array) -> ViaPoint:

@@ -11,6 +11,7 @@ from cml_robot.errors import InputError
 from cml_robot.geometry.poses import unit_quaternion
 from cml_robot.geometry.shapes import Shape
 from cml_robot.motion.gripper import GripperEvent
+from cml_robot.motion.pace import checked_pace
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.mappings import as_objects
@@ -48,8 +49,9 @@ class Task:
         regions: Spaces to stay inside.
         via: Points to pass through, in order.
         upright: What the tool holds upright at the start tilts no more than this, rad.
-        speed: A factor on the demonstrated pace.
-        duration: Of the motion without any approach or gripper stops, s; in place of ``speed``.
+        pace: "shown"; "steady", which drops the teacher's hesitation; or "fastest", time-optimal within the limits.
+        speed: A factor on that pace; with "fastest" at most 1.
+        duration: Of the motion without any approach or gripper stops, s; in place of ``speed``. Not with "fastest".
         risk: The allowed probability of a collision with obstacles whose poses are uncertain.
         objects: Where the named objects stand now: each a ``SceneObject``, a named shape, or a mapping as in a task
             file. The motion follows them.
@@ -73,6 +75,7 @@ class Task:
     regions: Sequence[Region | Shape] = ()
     via: Sequence[ViaPoint] = ()
     upright: float | None = None
+    pace: str = "shown"
     speed: float = 1.0
     duration: float | None = None
     risk: float = DEFAULT_RISK
@@ -108,6 +111,7 @@ class Task:
             raise InputError("give either speed or duration")
         if not 1e-3 <= self.speed <= 1e3 or (self.duration or 0) > 1e5:
             raise InputError("speed must be between 0.001 and 1000, and duration at most 100000 s")
+        self._check_pace()
         for index, point in enumerate(self.via):
             if point.joints is not None:
                 finite_array(point.joints, (len(names),), f"via[{index}]: joints")
@@ -116,6 +120,16 @@ class Task:
         object.__setattr__(self, "obstacles", self.scene.fixed_obstacles)
         for name in ("clearance", "risk"):
             object.__setattr__(self, name, getattr(self.scene, name))
+
+    def _check_pace(self) -> None:
+        if checked_pace(self.pace) != "fastest":
+            return
+        if self.duration is not None:
+            raise InputError("give either pace 'fastest' or a duration; pace 'steady' takes a duration")
+        if self.speed > 1:
+            raise InputError(
+                f"with pace 'fastest', speed is a share of that pace, so it is at most 1, not {self.speed:g}"
+            )
 
     def _check_job(self) -> None:
         for name in ("objects", "taught_objects"):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from cml_robot.reference.reference import Reference
     from cml_robot.skills.prior import Prior
 
-_SETTINGS = ("upright", "speed", "duration", "gripper_wait", "orientation_tolerance")
+_SETTINGS = ("upright", "pace", "speed", "duration", "gripper_wait", "orientation_tolerance")
 # What a job says for all its steps; any step may say otherwise.
 _DEFAULT_KEYS = ("taught_objects", "reading", *(key for key in _SETTINGS if key != "duration"))
 _MOTION_KEYS = ("demonstrations", "skill", "goal", "via", "grasps", "gripper_poses", "duration")
