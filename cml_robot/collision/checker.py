@@ -100,12 +100,27 @@ class CollisionChecker:
         self.robot = robot
         self.scene = scene
         self.required = by_kind(obstacles=scene.clearance, self_collision=0.0, regions=0.0)
+        self.padding = padding
         self.zones = tuple(zones)
         self.model = build_model(robot, scene, padding, zones)
 
     def update(self, scene: Scene) -> CollisionChecker:
         """The same robot, with what it carries, in another scene."""
-        return CollisionChecker(self.robot, scene, zones=self.zones)
+        padding = None
+        if self.padding is not None:
+            by_name = {shape.name: grown for shape, grown in zip(self.scene.obstacles, self.padding) if grown}
+            padding = np.array([by_name.get(shape.name, 0.0) for shape in scene.obstacles])
+        return CollisionChecker(self.robot, scene, padding, self.zones)
+
+    @cached_property
+    def without_zones(self) -> CollisionChecker:
+        """The same, with distances that include no allowance."""
+        return CollisionChecker(self.robot, self.scene, self.padding) if self.zones else self
+
+    def padded(self, padding: Array) -> CollisionChecker:
+        """With each obstacle grown by a further (obstacles,), m."""
+        total = padding if self.padding is None else self.padding + padding
+        return CollisionChecker(self.robot, self.scene, total, self.zones)
 
     def relaxed(self, share: float) -> CollisionChecker:
         """Requiring only ``share`` of each distance. Nothing is laid out again, however large the scene."""

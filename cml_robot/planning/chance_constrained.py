@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +16,12 @@ from cml_robot.games.players import SwapRegretPlayer
 from cml_robot.games.shrinking import shrink
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.hinge import Hinge
-from cml_robot.planning.risk_samples import Samples
+from cml_robot.planning.risk_samples import Samples, outside_padding
 from cml_robot.planning.segment import Segment, SegmentProblem, SegmentSolver
 from cml_robot.safety import risk
 from cml_robot.safety.risk import RiskBound
-from cml_robot.safety.sample_collisions import Collisions, collisions
+from cml_robot.safety.sample_collisions import Collisions, collisions, stage_collisions
+from cml_robot.safety.stages import Stage
 from cml_robot.scene.samples import observed_scenes
 from cml_robot.trajopt.constraints.base import MARGIN
 from cml_robot.trajopt.problem import SplinePath
@@ -51,19 +52,32 @@ class ChanceConstrainedPlanner:
     """Makes safer segments from ``nominal``, which solve ``problems`` for the obstacles' poses as given."""
 
     def __init__(
-        self, solver: SegmentSolver, problems: Sequence[SegmentProblem], nominal: Segments, samples: Samples
+        self,
+        solver: SegmentSolver,
+        problems: Sequence[SegmentProblem],
+        nominal: Segments,
+        samples: Samples,
+        carried: Mapping[str, float] | None = None,
     ) -> None:
+        """
+        Args:
+            carried: The padding in m of each uncertain object that is carried. A scene that it does not cover collides.
+        """
         self._solver = solver
         self._problems = problems
         self._nominal = nominal
         self._samples = samples
-        self._checker = problems[0].problem.checker
-        self._risk = self._checker.scene.risk
+        self._carried = carried or {}
+        self._checkers = [wanted.problem.checker for wanted in problems]
+        self._risk = samples.fresh.scene.risk
+        self._uncovered = outside_padding(samples.validation, self._carried)
         self._validated: dict[Segment, Collisions] = {}
-        self._rests = np.concatenate([segment.path.control[[0, -1]] for segment in nominal])
+        self._rests = np.array([segment.path.control[[0, -1]] for segment in nominal])  # (S, 2, D)
 
-    def solve(self, join: Callable[[Segments], Trajectory]) -> tuple[Segments, RiskBound]:
-        """Segments whose ``join`` has a bound within the scene's risk; or raises ``PlanningError``.
+    def solve(
+        self, join: Callable[[Segments], tuple[Trajectory, Sequence[Stage]]]
+    ) -> tuple[Segments, RiskBound]:
+        """Segments whose ``join`` has a bound within the scene's risk, over all its stages; or raises ``PlanningError``.
 
         A try is made only if the earlier ones failed, and learns nothing else from the fresh sample. So it is
         independent of that sample, and the chances that the tries' bounds are wrong add up.
@@ -80,8 +94,9 @@ class ChanceConstrainedPlanner:
             if segments in tried:
                 break
             tried.append(segments)
-            found = collisions(self._checker, join(segments), fresh)
-            count = int(found.hit.sum())
+            trajectory, stages = join(segments)
+            found = stage_collisions(stages, trajectory, fresh)
+            count = int((found.hit | outside_padding(fresh, self._carried)).sum())
             upper_bound = risk.upper_bound(count, fresh.size, significance)
             bound = RiskBound(upper_bound, risk.CONFIDENCE, fresh.size, count, tries)
             if upper_bound <= self._risk:
@@ -94,12 +109,11 @@ class ChanceConstrainedPlanner:
 
     def rate(self, segments: Segments) -> float:
         """The share of the validation scenes in which any segment collides."""
-        for segment in segments:
+        for checker, segment in zip(self._checkers, segments):
             if segment not in self._validated:
-                self._validated[segment] = collisions(
-                    self._checker, segment.trajectory, self._samples.validation
-                )
-        return float(np.any([self._validated[segment].hit for segment in segments], axis=0).mean())
+                self._validated[segment] = collisions(checker, segment.trajectory, self._samples.validation)
+        hits = [self._validated[segment].hit for segment in segments]
+        return float(np.any([self._uncovered, *hits], axis=0).mean())
 
     def starts(self, target: float) -> Iterator[Segments]:
         """Where to play from. Bending keeps the side of each obstacle, and padding picks sides with room."""
@@ -174,7 +188,8 @@ class ChanceConstrainedPlanner:
         # Collisions take longest to count where they are many, so the small sample is asked first.
         training = self._samples.training
         rough_rate = sum(
-            collisions(self._checker, segment.trajectory, training).rate for segment in self._nominal
+            collisions(checker, segment.trajectory, training).rate
+            for checker, segment in zip(self._checkers, self._nominal)
         )
         if rough_rate <= 2 * target and self.rate(self._nominal) <= target:
             return self._nominal
@@ -225,47 +240,60 @@ class ChanceConstrainedPlanner:
 
     def _padded(self, deviations: float, attempts: float) -> Segments | None:
         """Segments that keep so many deviations from each obstacle, or as many as the rests leave room for."""
-        checker = self._checker
-        distances = [1.0, deviations] @ self._samples.training.bias_and_spread
-        near = checker.contacts(self._rests, by_kind(obstacles=distances.max() + 2 * MARGIN))
-        np.minimum.at(distances, checker.model.solid_shape[near.other], near.distance - 2 * MARGIN)
-        padding = np.maximum(distances - checker.scene.clearance, 0.0)
-        padded = CollisionChecker(checker.robot, checker.scene, padding)
-
+        padded = {checker: self._padded_checker(checker, deviations) for checker in set(self._checkers)}
         solver = replace(self._solver, most_attempts=attempts)
         segments = []
         try:
             for wanted in self._problems:
-                cautious = replace(wanted, problem=replace(wanted.problem, checker=padded))
+                cautious = replace(
+                    wanted, problem=replace(wanted.problem, checker=padded[wanted.problem.checker])
+                )
                 segments.append(wanted.finish(solver.solve(cautious).path))
         except PlanningError:
             return None
         return tuple(segments)
 
+    def _padded_checker(self, checker: CollisionChecker, deviations: float) -> CollisionChecker:
+        rests = np.concatenate([own for other, own in zip(self._checkers, self._rests) if other is checker])
+        distances = [1.0, deviations] @ self._samples.training.in_stage(checker.scene).bias_and_spread
+        near = checker.contacts(rests, by_kind(obstacles=distances.max(initial=0.0) + 2 * MARGIN))
+        np.minimum.at(distances, checker.model.solid_shape[near.other], near.distance - 2 * MARGIN)
+        return checker.padded(np.maximum(distances - checker.scene.clearance, 0.0))
+
     def _rate_at_ends(self) -> float:
-        """The share of the validation scenes that collide at the start or the goal. Refuses what no path could mend."""
-        hit = np.zeros(self._samples.validation.size, dtype=bool)
-        for end, position in (("start", self._rests[0]), ("goal", self._rests[-1])):
-            still = Trajectory.at_rest(self._checker.robot.joint_names, position, 1e-9)
-            found = collisions(self._checker, still, self._samples.validation)
+        """The share of the validation scenes that collide where the arm must rest. Refuses what no path could mend."""
+        hit = self._uncovered.copy()
+        for place, checker, position in self._fixed_rests():
+            still = Trajectory.at_rest(checker.robot.joint_names, position, 1e-9)
+            found = collisions(checker, still, self._samples.validation)
             if found.rate > self._risk:
                 raise PlanningError(
-                    f"the risk may be {self._risk:g}, but at the {end} alone the arm collides in {found.rate:.1%} of "
+                    f"the risk may be {self._risk:g}, but at {place} alone the arm collides in {found.rate:.1%} of "
                     f"the possible scenes, most often {found.link} with {found.obstacle}",
                     found.link,
                     found.obstacle,
-                    0.0 if end == "start" else None,
+                    0.0 if place == "the start" else None,
                 )
             hit |= found.hit
         return float(hit.mean())
 
+    def _fixed_rests(self) -> Iterator[tuple[str, CollisionChecker, Array]]:
+        """The start, the goal, and each side of a gripper event that changes what is checked."""
+        yield "the start", self._checkers[0], self._rests[0, 0]
+        for index, (before, after) in enumerate(itertools.pairwise(self._checkers)):
+            if before is not after:
+                yield "a grasp or release", before, self._rests[index, 1]
+                yield "a grasp or release", after, self._rests[index + 1, 0]
+        yield "the goal", self._checkers[-1], self._rests[-1, 1]
+
     def _refusal(self, bound: RiskBound, found: Collisions) -> PlanningError:
         message = (
             f"the risk may be {self._risk:g}, but the safest motion that was found has a bound of {bound.bound:.3g}: "
-            f"it collides in {bound.collisions} of {bound.scenes} fresh scenes, most often {found.link} with "
-            f"{found.obstacle} at {found.time:.2f} s"
+            f"it collides in {bound.collisions} of {bound.scenes} fresh scenes"
         )
-        if observed_scenes(self._checker.scene) is not None and found.rate < self._risk:
+        if found.time is not None:
+            message += f", most often {found.link} with {found.obstacle} at {found.time:.2f} s"
+        if observed_scenes(self._samples.fresh.scene) is not None and found.rate < self._risk:
             needed = risk.scenes_needed(self._risk, risk.SIGNIFICANCES[0], found.rate)
             message += f"; at that rate about {2 * needed} observed poses would support the risk"
         return PlanningError(message, found.link, found.obstacle, found.time)

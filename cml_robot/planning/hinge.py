@@ -15,10 +15,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cml_robot.collision.checker import CollisionChecker, by_kind
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Constraints, Linearisation, combined, minimise
+from cml_robot.safety.resting import unintended_contacts
 from cml_robot.safety.risk_kernels import Displacements, Pairs, nearest_pairs
 from cml_robot.safety.sample_collisions import near_obstacles
 from cml_robot.scene.samples import SceneSample
@@ -49,6 +50,7 @@ class Hinge:
     def __init__(
         self, checker: CollisionChecker, control: Array, sample: SceneSample, widening: float
     ) -> None:
+        sample = sample.in_stage(checker.scene)
         _, spreads = sample.bias_and_spread
         self._checker = checker
         self._clearance = Clearance(checker, control)
@@ -62,12 +64,12 @@ class Hinge:
 
     def distances(self, x: Array, only: Array | None = None, reach: float = 1.0) -> SampledDistances:
         """The pairs within about ``reach`` widths, in all scenes or ``only`` in some."""
-        checker = self._checker
+        checker = self._checker.without_zones
         positions = self._clearance.positions(x)
         link_poses = checker.robot.link_poses(positions)
-        within = reach * self._widths.max() + _LOOK_AHEAD
-        farthest = max(self._sample.reach.values()) + within
-        contacts = checker.contacts(positions, by_kind(obstacles=farthest)).movable()
+        within = reach * self._widths.max(initial=0.0) + _LOOK_AHEAD
+        farthest = max(self._sample.reach.values(), default=0.0) + within
+        contacts = unintended_contacts(self._checker, positions, farthest).movable()
 
         rows = [(np.zeros(0, dtype=int), np.zeros(0), np.zeros(0), np.zeros(0), positions[:0])]
         for obstacle, pairs, scenes, moved in near_obstacles(

@@ -21,7 +21,8 @@ from cml_robot.reference.layouts import displacements, matched
 from cml_robot.reference.reference import Reference
 from cml_robot.reference.transfer import ShownJob, moved_reference
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
-from cml_robot.safety.handling import MEASURED_INSIDE, Handling, Transition
+from cml_robot.safety.handling import Handling, Transition
+from cml_robot.safety.resting import MEASURED_INSIDE
 from cml_robot.safety.stages import event_place
 from cml_robot.scene.scene import Scene
 from cml_robot.trajopt import objective as objectives
@@ -29,9 +30,7 @@ from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
 _MOST_LAYOUTS = 16  # turns of symmetric objects that are tried
-_OTHER_POSTURE = (
-    0.02  # rad; if an event's posture is moved by more, the path is carried over again to suit it
-)
+_OTHER_POSTURE = 0.02  # rad by which an event's posture may change before the path is carried over again
 _PUSHED = 0.005  # m by which the fingers may move an object without a note
 _DROPPED = 0.02  # m from which an object may fall without a note
 _FOLLOWED = 0.01  # m by which the tool may miss a key frame that is no gripper event

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cml_robot.errors import PlanningError
-from cml_robot.planning.chance_constrained import ChanceConstrainedPlanner
+from cml_robot.motion.trajectory import Trajectory
+from cml_robot.planning.chance_constrained import ChanceConstrainedPlanner, Segments
 from cml_robot.planning.risk_samples import Samples
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import JoinedMotion
@@ -18,7 +19,8 @@ from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.handling import Handling
 from cml_robot.safety.plan import Plan
-from cml_robot.safety.stages import certify_stages, find_stages
+from cml_robot.safety.risk import RiskBound
+from cml_robot.safety.stages import Stage, certify_stages, find_stages
 from cml_robot.scene.plausibility import scale_notes
 from cml_robot.scene.scene import DEFAULT_RISK, Scene
 from cml_robot.util import deadline
@@ -75,16 +77,12 @@ def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -
     robot = steps[0].robot
     scene = steps[0].scene
     solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
-    samples = Samples.draw(scene, seed) if scene.is_uncertain else None
-
-    solved = SolvedSteps(steps, handling, solver)
-    segments = solved.segments
-    risk = None
-    if samples is not None:
-        if handling.closures is not None:
-            raise PlanningError("no risk can be bounded for a job")
-        cautious = ChanceConstrainedPlanner(solver, solved.problems, segments, samples)
-        segments, risk = cautious.solve(lambda each: solved.join(each).trajectory)
+    if scene.is_uncertain:
+        solved, segments, risk = _solve_with_risk(steps, handling, solver)
+    else:
+        solved = SolvedSteps(steps, handling, solver)
+        segments = solved.segments
+        risk = None
 
     whole = solved.join(segments)
     if whole.trajectory is segments[0].trajectory:
@@ -105,6 +103,27 @@ def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -
         handled=whole.handled,
     )
     return Planned(certified, tuple(sequence.imitation.reference for sequence in solved.sequences))
+
+
+def _solve_with_risk(
+    steps: Sequence[Task], handling: Handling, solver: SegmentSolver
+) -> tuple[SolvedSteps, Segments, RiskBound]:
+    """Solve for the poses as given, with carried objects padded, then bend the segments until the risk is met."""
+    samples = Samples.draw(handling.scene, solver.seed)
+    closings = sum(event.closes for task in steps for event in task.gripper)
+    uncertainties = samples.uncertainties(closings)
+    solved = SolvedSteps(steps, replace(handling, uncertainties=uncertainties), solver)
+    handled = {stop.handled for sequence in solved.sequences for stop in sequence.stops}
+    carried = {name: padding for name, padding in uncertainties.items() if name in handled}
+
+    def join(segments: Segments) -> tuple[Trajectory, list[Stage]]:
+        whole = solved.join(segments)
+        robot = steps[0].robot
+        stages = find_stages(robot, whole.trajectory, handling.scene, whole.gripper, whole.handled, carried)
+        return whole.trajectory, stages
+
+    cautious = ChanceConstrainedPlanner(solver, solved.problems, solved.segments, samples, carried)
+    return solved, *cautious.solve(join)
 
 
 def _notes(steps: Sequence[Task], robot: Robot) -> list[str]:

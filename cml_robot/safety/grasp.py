@@ -30,11 +30,18 @@ class Grasp:
         shape: As it stood before the fingers closed, posed in the tool's frame.
         closures: Between which the fingers come to rest on it.
         shift: How far, in m, any point of it may be moved as the fingers centre and align it.
+        uncertainty: How far, in m, it may have stood from its stated pose.
     """
 
     shape: Shape
     closures: tuple[float, float]
     shift: float
+    uncertainty: float = 0.0
+
+    @property
+    def padding(self) -> float:
+        """By how much the shape is grown while it is carried, m."""
+        return self.shift + self.uncertainty
 
 
 @dataclass(frozen=True, eq=False)

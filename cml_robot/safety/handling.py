@@ -6,13 +6,13 @@ Contact is allowed only in zones round the place of an event.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, by_kind
+from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
 from cml_robot.collision.zones import ContactZone
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.shapes import Shape
@@ -20,17 +20,18 @@ from cml_robot.motion.gripper import GripperEvent
 from cml_robot.robot.gripper import ANYWHERE, OPEN
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.grasp import Grasp, close_on
+from cml_robot.safety.resting import MEASURED_INSIDE, is_beneath
 from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
 
-MEASURED_INSIDE = 0.005  # m by which an object may have been measured inside what it stands on
 _ROOM = 2e-4  # m below the distance at an event, without which not even standing there could be proved
 _FINGER_ROOM = 0.001  # m; fingers that are near a support may pass it a little closer
 _SUPPORTING = 0.003  # m beyond the clearance within which a shape counts as the object's support
 # The distances from an event's place between which a zone's allowance fades, m.
 _HAND_ZONE = (0.06, 0.10)
 _SUPPORT_ZONE = (0.02, 0.045)
+_LEAST_SLOPE = 0.4  # m of distance from its support that an object gains for each m that it moves
 _FADE_PER_CLEARANCE = 2.5  # a large clearance takes longer to regain
 
 
@@ -60,6 +61,8 @@ class Handling:
         held: The object in the hand, as it stood when it was taken.
         grasp: How that is held, if it has a shape.
         zones: Round the last event.
+        shifts: How far the fingers may have moved each object that was put down, m. It is grown by as much.
+        uncertainties: By how much to grow each object of uncertain pose while it is carried, m.
     """
 
     robot: Robot
@@ -68,6 +71,8 @@ class Handling:
     held: SceneObject | None = None
     grasp: Grasp | None = None
     zones: tuple[ContactZone, ...] = ()
+    shifts: Mapping[str, float] = field(default_factory=dict)
+    uncertainties: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def before(cls, robot: Robot, scene: Scene, events: Sequence[GripperEvent]) -> Handling:
@@ -85,20 +90,22 @@ class Handling:
         """For a motion in this state, with further ``zones``."""
         if not zones:
             return self._checker
-        return CollisionChecker(self._body, self.scene, zones=(*self.zones, *zones))
+        return CollisionChecker(self._body, self.scene, self._padding, (*self.zones, *zones))
 
     @cached_property
     def _checker(self) -> CollisionChecker:
-        return CollisionChecker(self._body, self.scene, zones=self.zones)
+        return CollisionChecker(self._body, self.scene, self._padding, self.zones)
+
+    @cached_property
+    def _padding(self) -> Array | None:
+        if not self.shifts:
+            return None
+        return np.array([self.shifts.get(shape.name, 0.0) for shape in self.scene.obstacles])
 
     @cached_property
     def _body(self) -> Robot:
         body = self.robot if self.closures is None else self.robot.gripper.body(self.closures)
-        return body if self.grasp is None else body.carrying(self.grasp.shape, padding=self.grasp.shift)
-
-    @cached_property
-    def _checker_without_zones(self) -> CollisionChecker:
-        return CollisionChecker(self._body, self.scene)
+        return body if self.grasp is None else body.carrying(self.grasp.shape, padding=self.grasp.padding)
 
     def event(self, position: Array, closes: bool, name: str | None) -> Transition:
         """Work the gripper with the arm at ``position`` (D,).
@@ -127,7 +134,7 @@ class Handling:
         if self.grasp is None:
             return 0.0
         distances = self._distances(position, [self.grasp.shape.name], within=_ROOM)
-        return max([0.0, *(-distance - self.grasp.shift for _, distance in distances)])
+        return max([0.0, *(-distance - self.grasp.padding for _, distance in distances)])
 
     def is_supported(self, position: Array, within: float) -> bool:
         """Whether what is held is ``within`` m of an obstacle with the arm at ``position`` (D,)."""
@@ -142,7 +149,15 @@ class Handling:
             raise InputError(f"the object '{shape.name}' needs a name that no link has")
         tool = self.robot.tool_pose(position)
         grasp = close_on(self.robot.gripper, shape.at(np.linalg.solve(tool, shape.pose)))
-        closing = Handling(self.robot, self.scene.without(shape), (0.0, grasp.closures[1]), thing, grasp)
+        grasp = replace(
+            grasp,
+            shift=grasp.shift + self.shifts.get(thing.name, 0.0),
+            uncertainty=self.uncertainties.get(thing.name, 0.0),
+        )
+        scene = self.scene.without(shape)
+        closing = replace(
+            self, scene=scene, closures=(0.0, grasp.closures[1]), held=thing, grasp=grasp, zones=()
+        )
         object_zones, finger_zones = closing._support_zones(position, grasp, deepest=MEASURED_INSIDE)
         zones = (*object_zones, *finger_zones)
         return Transition(
@@ -158,31 +173,44 @@ class Handling:
         opening = replace(self, closures=(0.0, grasp.closures[1]))
         object_zones, finger_zones = opening._support_zones(position, grasp, deepest=_ROOM)
         zones = (*object_zones, *finger_zones)
-        departure = (self._hand_zone(position, put.shape), *finger_zones)
+        # The fingers have centred it, so its shift has not brought it nearer to them.
+        departure = (self._hand_zone(position, put.shape, grasp.shift), *finger_zones)
+        shifts = {**self.shifts, put.name: grasp.shift}
+        scene = self.scene.with_object(put)
         return Transition(
             arrival=self.checker(zones),
             during=opening.checker(zones),
-            after=Handling(self.robot, self.scene.with_object(put), OPEN, zones=departure),
+            after=replace(
+                self, scene=scene, closures=OPEN, held=None, grasp=None, zones=departure, shifts=shifts
+            ),
         )
 
-    def _hand_zone(self, position: Array, shape: Shape) -> ContactZone:
-        """The open hand may come up to the object, but not touch it."""
-        tool = self.robot.tool_pose(position)[:3, 3]
-        hand = self.robot.gripper.hand
-        return self._zone(shape, hand, self.scene.clearance, self.robot.tool_link, tool, _HAND_ZONE)
+    def _hand_zone(self, position: Array, shape: Shape, padding: float = 0.0) -> ContactZone:
+        """The open hand may come up to the object, and ``padding`` m into what it is grown by."""
+        return self._tool_zone(position, shape, self.robot.gripper.hand, self.scene.clearance + padding)
 
-    def _zone(
-        self,
-        obstacle: Shape,
-        links: Sequence[str],
-        allowance: float,
-        frame: str,
-        centre: Array,
-        radii: tuple[float, float],
+    def _tool_zone(
+        self, position: Array, obstacle: Shape, links: Sequence[str], allowance: float
     ) -> ContactZone:
-        inner, outer = radii
-        outer = max(outer, inner + _FADE_PER_CLEARANCE * self.scene.clearance)
-        return ContactZone(obstacle, links, allowance, frame, centre, inner, outer)
+        centre = self.robot.tool_pose(position)[:3, 3]
+        inner, outer = _HAND_ZONE
+        outer = max(outer, inner + _FADE_PER_CLEARANCE * allowance)
+        return ContactZone(obstacle, links, allowance, self.robot.tool_link, centre, inner, outer)
+
+    def _object_zone(self, position: Array, grasp: Grasp, support: Shape, distance: float) -> ContactZone:
+        """The held object may stay about as near to ``support`` as its true ``distance`` (m) at ``position``.
+
+        The slope does not depend on the padding. So what is proved with more padding holds with less.
+        """
+        clearance = self.scene.clearance
+        least_distance = min(distance - _ROOM, max(distance - _SUPPORTING, 0.0))
+        inner, outer = _SUPPORT_ZONE
+        fade = max(outer - inner, _FADE_PER_CLEARANCE * clearance)
+        slope = max((clearance - least_distance) / fade, _LEAST_SLOPE)
+        allowance = max(clearance - least_distance + grasp.padding, _ROOM)
+        centre = (self.robot.tool_pose(position) @ grasp.shape.pose)[:3, 3]
+        name = grasp.shape.name
+        return ContactZone(support, [name], allowance, name, centre, inner, inner + allowance / slope)
 
     def _support_zones(
         self, position: Array, grasp: Grasp, deepest: float
@@ -194,17 +222,15 @@ class Handling:
         """
         name = grasp.shape.name
         clearance = self.scene.clearance
-        tool = self.robot.tool_pose(position)
-        centre = (tool @ grasp.shape.pose)[:3, 3]
+        self._require_room_beside(position, grasp)
         object_zones = []
         for support, padded_distance in self._distances(position, [name], clearance + _SUPPORTING):
-            distance = padded_distance + grasp.shift
+            distance = padded_distance + grasp.padding
             if distance < -deepest:
                 raise PlanningError(
                     f"{name} is {-1000 * distance:.1f} mm inside {support.name}", name, support.name
                 )
-            floor = min(distance - _ROOM, 0.0) - grasp.shift
-            object_zones.append(self._zone(support, [name], clearance - floor, name, centre, _SUPPORT_ZONE))
+            object_zones.append(self._object_zone(position, grasp, support, distance))
 
         gripper = self.robot.gripper
         fingers = sorted(
@@ -214,19 +240,40 @@ class Handling:
         for support, distance in self._distances(position, fingers, clearance + _ROOM):
             if any(zone.obstacle is support for zone in object_zones):
                 allowance = clearance - np.clip(distance - _FINGER_ROOM, 0.0, clearance)
-                finger_zones.append(
-                    self._zone(support, fingers, allowance, self.robot.tool_link, tool[:3, 3], _HAND_ZONE)
-                )
+                finger_zones.append(self._tool_zone(position, support, fingers, allowance))
         return object_zones, finger_zones
+
+    def _require_room_beside(self, position: Array, grasp: Grasp) -> None:
+        """An object of uncertain pose may rest on a support, but must not scrape what stands beside it."""
+        if not grasp.uncertainty:
+            return
+        name = grasp.shape.name
+        checker = self._checker.without_zones
+        near = self._contacts(position, [name], within=-grasp.shift)
+        beside = near.select(~is_beneath(checker, position[None], near, grasp.padding))
+        if len(beside.check):
+            nearest = beside.distance.argmin()
+            _, obstacle = checker.names(beside.check[nearest], beside.other[nearest])
+            gap = max(beside.distance[nearest] + grasp.padding, 0.0)
+            raise PlanningError(
+                f"{name} may be {1000 * grasp.uncertainty:.0f} mm from its stated pose, and is only "
+                f"{1000 * gap:.0f} mm from {obstacle}; locate it better, or accept more risk",
+                name,
+                obstacle,
+            )
 
     def _distances(self, position: Array, links: Sequence[str], within: float) -> list[tuple[Shape, float]]:
         """The obstacles that ``links`` come ``within`` m of, each with its distance in m."""
-        checker = self._checker_without_zones
-        contacts = checker.contacts(position[None], by_kind(obstacles=within))
-        contact_links = checker.model.hull_link[checker.hulls(contacts.check)]
-        own = contacts.select(np.isin(np.array(checker.robot.link_names)[contact_links], links))
-        shapes = checker.model.solid_shape[own.other]
+        contacts = self._contacts(position, links, within)
+        shapes = self._checker.without_zones.model.solid_shape[contacts.other]
         return [
-            (self.scene.obstacles[shape], float(own.distance[shapes == shape].min()))
+            (self.scene.obstacles[shape], float(contacts.distance[shapes == shape].min()))
             for shape in np.unique(shapes)
         ]
+
+    def _contacts(self, position: Array, links: Sequence[str], within: float) -> Contacts:
+        checker = self._checker.without_zones
+        contacts = checker.contacts(position[None], by_kind(obstacles=max(within, _ROOM)))
+        contact_links = checker.model.hull_link[checker.hulls(contacts.check)]
+        is_own = np.isin(np.array(checker.robot.link_names)[contact_links], links)
+        return contacts.select(is_own & (contacts.distance < within))

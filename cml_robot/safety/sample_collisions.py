@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
+from cml_robot.collision.checker import CollisionChecker, Contacts
 from cml_robot.geometry.meshes import inside_mesh
 from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
@@ -15,7 +15,9 @@ from cml_robot.geometry.shapes import Mesh
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import interpolate
 from cml_robot.safety.certificate import swept_motion
+from cml_robot.safety.resting import unintended_contacts
 from cml_robot.safety.risk_kernels import TOUCHING, Displacements, Pairs, first_collisions
+from cml_robot.safety.stages import Stage
 from cml_robot.safety.sweep_kernels import SweptMotion
 from cml_robot.scene.samples import SceneSample
 from cml_robot.util import deadline
@@ -38,8 +40,19 @@ class Collisions:
         return float(self.hit.mean())
 
 
-def collisions(checker: CollisionChecker, trajectory: Trajectory, sample: SceneSample) -> Collisions:
+def stage_collisions(stages: Sequence[Stage], trajectory: Trajectory, sample: SceneSample) -> Collisions:
+    """The scenes that collide in any stage, with the commonest collision of the worst stage."""
+    found = [
+        collisions(stage.checker, trajectory.between(stage.first, stage.last), sample) for stage in stages
+    ]
+    worst = max(found, key=lambda each: each.rate)
+    return replace(worst, hit=np.any([each.hit for each in found], axis=0))
+
+
+def collisions(with_zones: CollisionChecker, trajectory: Trajectory, sample: SceneSample) -> Collisions:
     """Only the uncertain obstacles are tested: the certificate covers all the rest."""
+    checker = with_zones.without_zones
+    sample = sample.in_stage(checker.scene)
     swept = swept_motion(checker, trajectory)
     edges = _interval_edges(swept)
     middles = (edges[:-1] + edges[1:]) / 2
@@ -48,8 +61,8 @@ def collisions(checker: CollisionChecker, trajectory: Trajectory, sample: SceneS
     reach = np.maximum(travel_at_middles - travel_at_edges[:-1], travel_at_edges[1:] - travel_at_middles)
     motion = reach @ swept.motion_bounds.T + 1e-9  # (intervals, C), m
 
-    within = max(sample.reach.values()) + motion.max() + 2 * TOUCHING
-    contacts = checker.contacts(trajectory.sample(middles), by_kind(obstacles=within), complete=True)
+    within = max(sample.reach.values(), default=0.0) + motion.max() + 2 * TOUCHING
+    contacts = unintended_contacts(with_zones, trajectory.sample(middles), within, complete=True)
     gaps = contacts.distance - motion[contacts.sample, contacts.check]
 
     hit = np.zeros(sample.size, dtype=bool)

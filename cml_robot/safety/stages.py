@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +41,7 @@ def find_stages(
     scene: Scene,
     gripper: Sequence[GripperEvent],
     handled: Sequence[str | None],
+    uncertainties: Mapping[str, float] | None = None,
 ) -> list[Stage]:
     """Work out the stages afresh. Nothing is taken on trust but which object each closing is meant to take.
 
@@ -49,9 +50,10 @@ def find_stages(
     Args:
         gripper: The events, in s.
         handled: For each event, the name of its object or None.
+        uncertainties: As in ``Handling``. A certificate has none, as it is for the poses as given.
     """
     last_knot = len(trajectory.nanoseconds) - 1
-    handling = Handling.before(robot, scene, gripper)
+    handling = replace(Handling.before(robot, scene, gripper), uncertainties=uncertainties or {})
     if handling.closures is None:
         return [Stage(0, last_knot, handling.checker())]
 

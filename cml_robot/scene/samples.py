@@ -59,6 +59,20 @@ class SceneSample:
         bandwidth = len(seen) ** (-1 / 7)  # Scott's rule
         return seen[picked] + bandwidth * noise @ _root(np.cov(seen.T))
 
+    def in_stage(self, scene: Scene) -> SceneSample:
+        """The same scenes, after a job has taken some objects away or put them elsewhere, as in ``scene``."""
+        if scene is self.scene:
+            return self
+        if id(scene) not in self._stages:
+            self._stages[id(scene)] = _StageSample(scene, self.role, self.size, self.seed, self)
+        return self._stages[id(scene)]
+
+    def object_travel(self, name: str) -> Array:
+        """Bounds (size,) in m on how far the surface of an uncertain object is from where it is said to be."""
+        obstacle = _index_of(self.scene, name)
+        travel, _ = self.travel(obstacle, self.offsets(obstacle))
+        return travel
+
     def travel(self, obstacle: int, offsets: Array) -> tuple[Array, Array]:
         """Bounds (N,) in m on how far each offset moves the obstacle's surface: in all, and by turning alone."""
         turning = np.linalg.norm(offsets[:, 3:], axis=1) * self._radii[obstacle]
@@ -88,6 +102,10 @@ class SceneSample:
         return np.array([bias, spread])
 
     @cached_property
+    def _stages(self) -> dict[int, SceneSample]:
+        return {}
+
+    @cached_property
     def _radii(self) -> dict[int, float]:
         return {
             i: turning_radius(shape) for i, shape in enumerate(self.scene.obstacles) if shape.is_uncertain
@@ -104,6 +122,26 @@ class SceneSample:
             for index, shape in enumerate(self.scene.obstacles)
             if shape.observed_poses
         }
+
+
+@dataclass(frozen=True, eq=False)
+class _StageSample(SceneSample):
+    """An object keeps its offset in ``initial`` through the job: the hand turns both together."""
+
+    initial: SceneSample
+
+    def offsets(self, obstacle: int) -> Array:
+        if obstacle < len(self.scene.fixed_obstacles):
+            return self.initial.offsets(obstacle)
+        shape = self.scene.obstacles[obstacle]
+        before = _index_of(self.initial.scene, shape.name)
+        turn = shape.pose[:3, :3] @ self.initial.scene.obstacles[before].pose[:3, :3].T
+        return (self.initial.offsets(before).reshape(-1, 2, 3) @ turn.T).reshape(-1, 6)
+
+
+def _index_of(scene: Scene, name: str) -> int:
+    """Of an object's shape among the obstacles."""
+    return [shape.name for shape in scene.obstacles].index(name)
 
 
 def _root(covariance: Array | Sequence[Sequence[float]]) -> Array:
