@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import sem
 from tqdm import tqdm
 
 import cml_robot as cml
@@ -19,6 +20,8 @@ from cml_robot.util.arrays import Array
 
 GROUPS = ("pick-banana-short", "pick-fruit-basket-short", "pour-coffee-short")
 OURS = "Prior: φ and covariance"
+CONTROL = "No prior, one demonstration"
+HELPED = "Prior, one demonstration"
 STEPS = 30
 
 
@@ -107,6 +110,7 @@ def _demonstrations_needed(
         for _ in range(1 if results.quick else 5):
             order = rng.permutation(len(group))
             unseen, shown, past = [group[i] for i in order[:2]], order[2], order[3:]
+            alone = {take.name: _planned(robot, take, fitted[shown], None) for take in unseen}
             for count in counts:
                 prior = _trained(robot, [fitted[i] for i in past[:count]], 0, STEPS // 3)
                 reference = cml.fit_reference([group[i] for i in order[2 : 2 + count]])
@@ -114,10 +118,9 @@ def _demonstrations_needed(
                     start, goal = take.positions[[0, -1]]
                     paths = (baselines.kmp(reference, start, goal, *each) for each in baselines.KMP_SETTINGS)
                     kmp[count].append([_error(robot, path, take) for path in paths])
+                    errors[CONTROL, count].append(alone[take.name])
                     errors["Prior, no demonstration", count].append(_planned(robot, take, None, prior))
-                    errors["Prior, one demonstration", count].append(
-                        _planned(robot, take, fitted[shown], prior)
-                    )
+                    errors[HELPED, count].append(_planned(robot, take, fitted[shown], prior))
     names = ["KMP", *dict.fromkeys(name for name, _ in errors)]
     for count, table in kmp.items():  # KMP gets its best setting in hindsight
         errors["KMP", count] = [row[np.mean(table, axis=0).argmin()] for row in table]
@@ -125,7 +128,13 @@ def _demonstrations_needed(
     results.table(
         ["N", *counts], [[name, *(mean_and_error(errors[name, n]) for n in counts)] for name in names]
     )
-    for name in names[1:]:
+    changes = {count: np.subtract(errors[HELPED, count], errors[CONTROL, count]) for count in counts}
+    results.target(
+        "with one demonstration, a prior of any size does no worse than none, within one standard error",
+        ", ".join(f"{mean_and_error(change)} mm at {count}" for count, change in changes.items()),
+        all(change.mean() <= sem(change) for change in changes.values()),
+    )
+    for name in names[2:]:
         level = np.mean(errors[name, counts[-1]])
         needed = next(
             (str(n) for n in counts if np.mean(errors["KMP", n]) <= level), f"more than {counts[-1]}"

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from benchmarks.letters.tasks import Path2d, Task, as_path
+from benchmarks.letters.tasks import Path2d, Task, as_path, following, unbounded
 from benchmarks.results import MissingInput
+from cml_robot.meta.prediction import similar_spread
 from cml_robot.motion import spline
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.util.arrays import Array
@@ -49,16 +50,27 @@ class Kmp:
 
 
 class Gaussian(Kmp):
-    """The past solutions' mean and covariance times ``gain``, plus a smooth kernel for what they do not span."""
+    """The past references' mean and covariance times ``gain``, plus a smooth kernel for what they do not span.
+
+    Like ours, it completes the reference first, and then constrains it with the spread of the most similar tasks.
+    """
 
     def __init__(self, seed: int, count: int, gain: float, variance: float, length: float = 0.08) -> None:
         super().__init__(seed, count, length, 30.0)
-        self._gain, self._rest = gain, variance * _kernel(count, length)
-        self._solutions: list[Array] = []
+        self._gain = gain
+        self._rest = variance * _kernel(count, length)
+        self._references: dict[str, Array] = {}
+        self._spreads: dict[str, Array] = {}
+
+    def answer(self, task: Task) -> Path2d:
+        mean = unbounded(task.shown.cost(task.count) + self._prior).minimum
+        spread = similar_spread(self._references, self._spreads, mean.reshape(-1, 2))
+        return as_path(task.circle.best(following(mean, spread)).x)
 
     def learn(self, task: Task) -> None:
-        self._solutions.append(task.solution)
-        past = np.array(self._solutions)
+        self._references[task.key] = task.reference
+        self._spreads[task.key] = task.spread
+        past = np.array(list(self._references.values()))
         covariance = self._gain * np.cov(past.T, bias=True) + self._rest
         self._prior = Quadratic.around(past.mean(axis=0), _inverse(covariance))
 

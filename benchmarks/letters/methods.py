@@ -13,15 +13,17 @@ from benchmarks.letters.playing import Method
 from benchmarks.letters.tasks import COUNTS
 
 BOTH = "Ours: φ and covariance"
+AT_ONCE = "Ours: constrained at once"
 PHI_ALONE = "Ours: φ alone"
 PAPER = "The paper's form"
 OURS = {
     BOTH: Ours,
-    PHI_ALONE: partial(Ours, rank=0),
+    AT_ONCE: partial(Ours, predicts=False),
+    PHI_ALONE: partial(Ours, rank=0, predicts=False),
     "Ours: covariance alone": partial(Ours, neural=False),
 }
 NEURAL = {PAPER: PapersForm, "MAML with a penalty": Maml, "Network from scratch": Scratch}
-METHODS = {**OURS, "Gaussian over past solutions": Gaussian, "KMP": Kmp, "DMP": Dmp, **NEURAL}
+METHODS = {**OURS, "Gaussian over past references": Gaussian, "KMP": Kmp, "DMP": Dmp, **NEURAL}
 SETTINGS = Path(__file__).with_name("settings.json")
 
 

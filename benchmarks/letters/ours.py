@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from benchmarks.letters.tasks import Path2d, Task, as_path
+from benchmarks.letters.tasks import PREDICTOR, Path2d, Task, Unbent, as_path
 from cml_robot.meta.adaptation import MetaParameters, adapt
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.meta.online import LearnerSettings, OnlineLearner
+from cml_robot.meta.prediction import without_constraints
 from cml_robot.skills.network import Network
 
 _RIGID = 1e9  # a λ at which adaptation cannot move the weights
@@ -16,7 +17,12 @@ _STEPS = 2  # meta-gradient steps in a round
 
 
 class Ours:
-    """Algorithm 2. ``rank`` 0 is φ alone; without ``neural`` the network only holds the past solutions' mean."""
+    """Algorithm 2.
+
+    ``rank`` 0 is φ alone; without ``neural`` the network only holds the past solutions' mean.
+
+    Without ``predicts`` it adapts under the constraint at once, as the paper does.
+    """
 
     def __init__(
         self,
@@ -24,6 +30,7 @@ class Ours:
         count: int,
         rank: int = 24,
         neural: bool = True,
+        predicts: bool = True,
         regularisation: float = 300.0,
         jitter: float = 1e-3,
         gain: float = 1.0,
@@ -36,14 +43,21 @@ class Ours:
         settings = LearnerSettings(
             weight_rate=rate if neural else 0.0, scalar_rate=0.08, tolerance=_TOLERANCE
         )
-        self._learner, self._neural = OnlineLearner(known, settings, seed), neural
+        self._learner = OnlineLearner(known, settings, seed, predictor=PREDICTOR if predicts else None)
+        self._neural = neural
+        self._predicts = predicts
 
     def answer(self, task: Task) -> Path2d:
-        return adapted_path(self._learner.knowledge.parameters, task)
+        known = self._learner.knowledge
+        if not self._predicts:
+            return adapted_path(known.parameters, task)
+        completion = without_constraints(task.problem(task.shown))
+        mean = adapt(known.parameters, completion, _TOLERANCE).solution.x
+        return as_path(task.circle.best(PREDICTOR.cost(known, mean)).x)
 
     def learn(self, task: Task) -> None:
         learner = self._learner
-        learner.round(task, _STEPS)
+        learner.round(Unbent(task) if self._predicts else task, _STEPS)
         if not self._neural:
             learner.knowledge = replace(learner.knowledge, regularisation=_RIGID)
         _ = learner.knowledge.parameters.centre  # belongs to the prior, and serves any number of tasks

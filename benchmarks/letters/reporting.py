@@ -15,6 +15,8 @@ from benchmarks.results import Results, mean_and_error
 from cml_robot.meta.regret import Regret
 from cml_robot.util.arrays import Array
 
+_ALLOWED = {"few-shot": 0.015, "full-shot": 0.05, "varied": 0.05}  # error over the optimum
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -72,10 +74,11 @@ def tabulate(results: Results, protocol: str, outcome: Outcome) -> None:
 
 def check_accuracy(results: Results, protocol: str, outcome: Outcome) -> None:
     """Our error against the optimum and against each baseline that kept the constraint, and our violations."""
-    ours, allowed = outcome.final(BOTH), 0.5 if results.quick else 0.05
+    ours = outcome.final(BOTH)
+    allowed = 0.5 if results.quick else _ALLOWED[protocol]
     excess = ours.mean() / outcome.optima[:, outcome.last].mean() - 1
     results.target(
-        f"{protocol}, error within {allowed:.0%} of the optimum", f"{excess:+.1%}", excess <= allowed
+        f"{protocol}, error within {100 * allowed:g}% of the optimum", f"{excess:+.1%}", excess <= allowed
     )
     for name in outcome.records:
         if name not in OURS and not _scored(outcome.final(name, "violations")).any():

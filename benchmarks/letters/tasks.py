@@ -11,6 +11,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from cml_robot.meta.adaptation import AdaptationProblem
+from cml_robot.meta.prediction import Predictor
 from cml_robot.motion import spline
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
@@ -145,8 +146,18 @@ class Task:
 
     @cached_property
     def solution(self) -> Array:
-        """Control points (2M,) fitted to all the data."""
+        """Control points (2M,) fitted to all the data, under the circle."""
         return self.circle.best(self._error).x
+
+    @cached_property
+    def reference(self) -> Array:
+        """Control points (2M,) fitted to all the data, without the circle."""
+        return unbounded(self._error).minimum
+
+    @property
+    def spread(self) -> Array:
+        """The data's precision on the control points, as the band of the error's Hessian."""
+        return self._error.band
 
     @cached_property
     def optimum(self) -> float:
@@ -156,6 +167,26 @@ class Task:
     @cached_property
     def _error(self) -> Quadratic:
         return self.letter.cost(self.count, 2 / len(self.letter.phases))
+
+
+class Unbent:
+    """A task whose solution is its reference, for the methods that predict that."""
+
+    def __init__(self, task: Task) -> None:
+        self.key = task.key
+        self.solution = task.reference
+        self.spread = task.spread
+        self.split = task.split
+
+
+def following(mean: Array, spread: Array | None) -> Quadratic:
+    """The cost of leaving the control points ``mean`` (2M,). Without a spread, all are equally stiff."""
+    band = np.ones((1, len(mean))) if spread is None else np.asfortranarray(spread)
+    pull = Quadratic(band, np.zeros(len(mean))).times(mean)
+    return Quadratic(band, -pull, float(mean @ pull) / 2)
+
+
+PREDICTOR = Predictor(2, following)
 
 
 def draw(letter: Letter, protocol: str, seed: int, rounds: int) -> list[Task]:

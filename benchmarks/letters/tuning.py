@@ -18,18 +18,21 @@ from benchmarks.letters.playing import Method, play
 from benchmarks.letters.tasks import PROTOCOLS, Letter, Task, draw
 
 _SEED = 100
+_ROUNDS = 140
+_WHOLE_PRIOR = {
+    "rate": (1e-5, 1e-4, 1e-6),
+    "gain": (10, 1),
+    "regularisation": (3000, 300, 30_000, 300_000),
+    "jitter": (1e-5, 1e-3, 1e-7),
+}
 _CHOICES = {
-    "Ours: φ and covariance": {
-        "rate": (1e-5, 1e-4, 1e-6),
-        "gain": (10, 1),
-        "regularisation": (3000, 300, 30_000, 300_000),
-        "jitter": (1e-5, 1e-3, 1e-7),
-    },
+    "Ours: φ and covariance": _WHOLE_PRIOR,
+    "Ours: constrained at once": _WHOLE_PRIOR,
     "Ours: φ alone": {"regularisation": (30, 300)},
     "Ours: covariance alone": {"gain": (10, 1), "jitter": (1e-3, 1e-2, 1e-4, 1e-5)},
-    "Gaussian over past solutions": {
+    "Gaussian over past references": {
         "gain": (3, 1, 10),
-        "variance": (0.01, 1e-3, 0.1, 1),
+        "variance": (0.01, 1e-4, 1e-3, 0.1, 1),
         "length": (0.08, 0.04, 0.16),
     },
     "KMP": {"length": (0.08, 0.02, 0.04, 0.06, 0.12, 0.16, 0.2, 0.25), "variance": (30, 1, 3, 10, 100, 1000)},
@@ -49,8 +52,12 @@ def tune(name: str, protocol: str, tasks: list[Task]) -> dict[str, float]:
     """The best settings found. The slow networks are meta-trained once, and only their adaptation is varied."""
     choices = _FULL_SHOT if protocol == "full-shot" and name in OURS else _CHOICES[name]
     best = {key: values[0] for key, values in choices.items()}
-    full = protocol == "full-shot"
-    past, held = tasks[: 15 if full else 40], tasks[-(4 if full else 6 if name in NEURAL else 20) :]
+    if protocol == "full-shot":
+        past, held = tasks[:15], tasks[56:60]
+    elif name in NEURAL:
+        past, held = tasks[:40], tasks[54:60]
+    else:  # as many past tasks as the reported rounds have
+        past, held = tasks[:80], tasks[80:]
 
     def trained(settings: dict[str, float]) -> Method:
         method = build(name, protocol, _SEED, settings)
@@ -83,7 +90,7 @@ def main(reference: Path) -> None:
     letter, chosen = Letter.read(reference), {}
     with threadpool_limits(1):
         for protocol in PROTOCOLS:
-            tasks = draw(letter, protocol, _SEED, 60)
+            tasks = draw(letter, protocol, _SEED, _ROUNDS)
             # The ReLU baselines are slow to tune, and keep their few-shot settings.
             kept = {name: found for name, found in chosen.get("few-shot", {}).items() if name in NEURAL}
             chosen[protocol] = {name: kept.get(name) or tune(name, protocol, tasks) for name in METHODS}

@@ -164,12 +164,8 @@ def meta_gradient(
     prior, solution, factor = adapted.prior, adapted.solution, parameters.factor
     tangent, size, count = prior.tangent, len(slope), len(adapted.weights)
     force = prior.precision @ (solution.x - prior.mean)  # minus the Lagrangian's gradient in x
-    hessian = problem.cost.hessian()
-    if solution.constraints.curvature and solution.multipliers.any():
-        hessian += solution.constraints.curvature(solution.multipliers)
-    rows = solution.constraints.jacobian[np.flatnonzero(solution.multipliers > 0)]
-    held = (problem.lower == problem.upper) | (solution.bound_multipliers != 0)
-    active = np.vstack([rows if isinstance(rows, np.ndarray) else rows.toarray(), np.eye(size)[held]])
+    hessian = lagrangian_hessian(problem, solution)
+    active = active_rows(problem, solution)
     system = np.block(
         [
             [np.eye(size) + prior.covariance @ hessian, prior.covariance @ active.T],
@@ -196,7 +192,7 @@ def meta_gradient(
         # What the active constraints bear never shrinks, and its rounding would swamp a small residual.
         return residual - backward(solve(residual)[size:] @ active) if len(active) else residual
 
-    def lagrangian_hessian(v: Array) -> Array:
+    def hvp(v: Array) -> Array:
         product = penalty * v + backward(hessian @ forward(v))
         product[:count] += bend(v[:count])
         return unopposed(product)
@@ -205,9 +201,24 @@ def meta_gradient(
         step = solve(residual)
         return (residual - backward(hessian @ step[:size] + step[size:] @ active)) / penalty
 
-    v = conjugate_gradients(lagrangian_hessian, unopposed(backward(slope)), precondition, tolerance)
+    v = conjugate_gradients(hvp, unopposed(backward(slope)), precondition, tolerance)
     return MetaGradient(
         weights=parameters.regularisation * v[:count],
         regularisation=-float(v[:count] @ (adapted.weights - parameters.weights)),
         log_gain=float(v[count:-size] @ (force @ factor)),
     )
+
+
+def lagrangian_hessian(problem: AdaptationProblem, solution: Solution) -> Array:
+    """H - Σμ∇²g at the solution, (n, n)."""
+    hessian = problem.cost.hessian()
+    if solution.constraints.curvature and solution.multipliers.any():
+        hessian += solution.constraints.curvature(solution.multipliers)
+    return hessian
+
+
+def active_rows(problem: AdaptationProblem, solution: Solution) -> Array:
+    """The Jacobian (m, n) of the constraints and bounds that hold the solution."""
+    rows = solution.constraints.jacobian[np.flatnonzero(solution.multipliers > 0)]
+    held = (problem.lower == problem.upper) | (solution.bound_multipliers != 0)
+    return np.vstack([rows if isinstance(rows, np.ndarray) else rows.toarray(), np.eye(len(held))[held]])

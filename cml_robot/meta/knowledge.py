@@ -23,6 +23,7 @@ class Knowledge:
         gain: Scales the covariance of the solutions.
         rank: How many principal directions of it are kept; 0 leaves φ and λ alone.
         solutions: Each remembered task's outputs (n,) when fitted to all its data, by the task's key.
+        spreads: How the data varied within each of those tasks that shows it, in any one form that can be averaged.
     """
 
     model: Model
@@ -32,6 +33,7 @@ class Knowledge:
     gain: float = 1.0
     rank: int = 24
     solutions: Mapping[str, Array] = field(default_factory=dict)
+    spreads: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
     def parameters(self) -> MetaParameters:
@@ -54,12 +56,14 @@ class Knowledge:
             self.model, self.weights, self.regularisation, spread, self.jitter, mean - self._mean()
         )
 
-    def remembering(self, solutions: Mapping[str, Array]) -> Knowledge:
+    def remembering(
+        self, solutions: Mapping[str, Array], spreads: Mapping[str, Array] | None = None
+    ) -> Knowledge:
         """With other solutions, and φ moved so that c(φ) follows their mean.
 
         Gradient steps alone would take many tasks to get there, and what they have added to c(φ) is kept.
         """
-        updated = replace(self, solutions=dict(solutions))
+        updated = replace(self, solutions=dict(solutions), spreads=dict(spreads or {}))
         weights, tangent = self.weights, self.model(self.weights)
         target = updated._mean() + (tangent.value - self._mean() if self.solutions else 0.0)
         damping = 1e-6

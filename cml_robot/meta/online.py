@@ -11,6 +11,7 @@ import numpy as np
 
 from cml_robot.meta.adaptation import AdaptationProblem, MetaGradient, MetaParameters, adapt, meta_gradient
 from cml_robot.meta.knowledge import Knowledge
+from cml_robot.meta.prediction import Predictor, predicted_gradient
 from cml_robot.optim.adam import Adam
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.util.arrays import Array
@@ -31,6 +32,10 @@ class MetaTask(Keyed, Protocol):
     @property
     def solution(self) -> Array:
         """The outputs (n,) that fit all its data best."""
+
+    @property
+    def spread(self) -> Array | None:
+        """How its data vary about that, if they show it. Only a learner with a predictor asks."""
 
     def split(self, rng: np.random.Generator) -> tuple[AdaptationProblem, Quadratic]:
         """A fresh division of its data into a training problem and a validation loss."""
@@ -54,9 +59,7 @@ def validation_gradient(
     if not adapted.solution.feasible:
         return None
     x = adapted.solution.x
-    gradient = meta_gradient(parameters, problem, adapted, validation.gradient(x))
-    finite = np.isfinite(np.r_[gradient.weights, gradient.regularisation, gradient.log_gain]).all()
-    return (validation(x), gradient) if finite else None
+    return validation(x), meta_gradient(parameters, problem, adapted, validation.gradient(x))
 
 
 class BufferedLearner(ABC, Generic[Task]):
@@ -117,33 +120,58 @@ class BufferedLearner(ABC, Generic[Task]):
 class OnlineLearner(BufferedLearner[MetaTask]):
     """Improves ``knowledge``: φ, λ and the covariance, for adaptation by Gauss-Newton steps."""
 
-    def __init__(self, knowledge: Knowledge, settings: LearnerSettings, seed: int = 0, seen: int = 0) -> None:
-        """``seen`` is how many tasks ``knowledge`` has come from."""
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        settings: LearnerSettings,
+        seed: int = 0,
+        seen: int = 0,
+        predictor: Predictor | None = None,
+    ) -> None:
+        """
+        Args:
+            seen: How many tasks ``knowledge`` has come from.
+            predictor: With one, the within-task algorithm predicts the reference and then constrains it, and the
+                tasks' solutions must be their unconstrained fits.
+        """
         rates = np.repeat([settings.weight_rate, settings.scalar_rate], [len(knowledge.weights), 2])
         super().__init__(rates, settings, seed, seen)
-        self.knowledge, self._solutions = knowledge, dict(knowledge.solutions)
+        self.knowledge = knowledge
+        self._predictor = predictor
+        self._solutions = dict(knowledge.solutions)
+        self._spreads = dict(knowledge.spreads)
 
     def add(self, task: MetaTask) -> None:
         super().add(task)
         if task.key in self.buffer:
             self._solutions[task.key] = task.solution
+            if self._predictor and task.spread is not None:
+                self._spreads[task.key] = task.spread
 
     def forget(self, key: str) -> None:
         """Drop a task from the buffer, and from the mean and covariance at the next ``absorb``."""
         super().forget(key)
         self._solutions.pop(key, None)
+        self._spreads.pop(key, None)
 
     def absorb(self) -> None:
         """Bring the mean and covariance up to date with the buffer."""
         if self._solutions and self._solutions.keys() != self.knowledge.solutions.keys():
-            self.knowledge = self.knowledge.remembering(self._solutions)
+            self.knowledge = self.knowledge.remembering(self._solutions, self._spreads)
+        elif self._spreads.keys() != self.knowledge.spreads.keys():
+            self.knowledge = replace(self.knowledge, spreads=dict(self._spreads))
 
     def _kept(self) -> list[str]:
         return list(self._solutions)
 
     def _differentiate(self, task: MetaTask) -> tuple[float, Array] | None:
-        known, (problem, validation) = self.knowledge, task.split(self._rng)
-        result = validation_gradient(known.without(task.key), problem, validation, self.settings.tolerance)
+        known = self.knowledge
+        problem, validation = task.split(self._rng)
+        tolerance = self.settings.tolerance
+        if self._predictor:
+            result = predicted_gradient(known, task.key, self._predictor, problem, validation, tolerance)
+        else:
+            result = validation_gradient(known.without(task.key), problem, validation, tolerance)
         if result is None:
             return None
         loss, gradient = result

@@ -14,6 +14,7 @@ from cml_robot.optim.quadratic import Quadratic
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.skills.prior import Prior
+from cml_robot.skills.spread import predictor
 from cml_robot.trajopt import objective as objectives
 from cml_robot.trajopt.constraints.base import TOLERANCES
 from cml_robot.trajopt.constraints.via_points import ViaPoint, ViaPoints
@@ -30,6 +31,8 @@ def from_prior(
 ) -> Objective:
     """Adapt from φ with nothing but the ends and any via-points, and follow the result.
 
+    It is stiff where the takes of the most similar past tasks agreed, and gives way where they varied.
+
     Args:
         start, goal: Joint positions, (D,), rad.
     """
@@ -40,7 +43,7 @@ def from_prior(
     if via:
         problem = replace(problem, constraints=ViaPoints(robot, via, control), tolerances=TOLERANCES)
         control = _adapted_control(prior, problem)
-    return objectives.from_path(robot, control, prior.pace)
+    return Objective(predictor(robot).cost(prior.knowledge, control.ravel()), control, prior.pace)
 
 
 def from_both(

@@ -18,6 +18,7 @@ from cml_robot.scene.scene import Scene
 from cml_robot.skills.network import Network
 from cml_robot.skills.past_task import PastTask
 from cml_robot.skills.prior import Prior
+from cml_robot.skills.spread import predictor
 from cml_robot.trajopt.objective import control_count
 from cml_robot.util.threads import single_threaded
 
@@ -61,7 +62,7 @@ class SkillLearner:
         self.robot = robot
         self.prior = prior
         self._seed = seed
-        self._online = OnlineLearner(prior.knowledge, _SETTINGS, seed, prior.tasks) if prior else None
+        self._online = self._start(prior.knowledge, prior.tasks) if prior else None
 
     def add(self, reference: Reference, scene: Scene | None = None) -> bool:
         """Put a finished task in the buffer, once however often it is added. Returns whether the prior lacks it."""
@@ -71,7 +72,7 @@ class SkillLearner:
             network = Network(count, len(self.robot.joint_names), harmonics=count, at_rest=True)
             weights = network.initial_weights(self._seed)
             knowledge = Knowledge(network, weights, regularisation=30.0, jitter=1e-6)
-            self._online = OnlineLearner(knowledge, _SETTINGS, self._seed)
+            self._online = self._start(knowledge, seen=0)
         network = cast(Network, self._online.knowledge.model)
         task = PastTask.from_reference(self.robot, reference, scene, network.count)
         self._online.add(task)
@@ -126,6 +127,9 @@ class SkillLearner:
             curve=curve,
             steps_undone=undone,
         )
+
+    def _start(self, knowledge: Knowledge, seen: int) -> OnlineLearner:
+        return OnlineLearner(knowledge, _SETTINGS, self._seed, seen, predictor(self.robot))
 
     def _new_prior(self, online: OnlineLearner, tasks: list[PastTask]) -> Prior:
         """What has been learned, with the tasks' usual pace and gripper events."""

@@ -17,6 +17,7 @@ from cml_robot.reference.reference import Reference, unseen_variation
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.scene import Scene
 from cml_robot.skills.prior import PACE_SAMPLES
+from cml_robot.skills.spread import measured_spread
 from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES
 from cml_robot.trajopt.constraints.clearance import Clearance
 from cml_robot.trajopt.costs import control_bounds, fit_control, following_cost
@@ -51,6 +52,7 @@ class PastTask:
         self.pace = pace
         self.gripper = gripper
         self.solution = takes.mean(axis=0).ravel()
+        self.spread = measured_spread(takes)
         self._robot = robot
         self._count = takes.shape[1]
         self._takes = takes[:_MOST_TAKES].copy()

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from cml_robot.errors import InputError
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.skills.network import Network
+from cml_robot.skills.spread import SPREAD_PHASES
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array, finite_array, positive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds spreads
 PACE_SAMPLES = 100
 _SCALARS = ("regularisation", "jitter", "gain")
 
@@ -25,7 +28,7 @@ class Prior:
     Attributes:
         joint_names: (D,).
         network: Maps weights to M control points.
-        knowledge: φ, λ and the learned covariance.
+        knowledge: φ, λ, the learned covariance, and where each task's takes varied.
         pace: When the tasks typically reach evenly spaced phases, (100,), s.
         tasks: How many tasks it has learned from.
         gripper: The phases at which most of them close and open the gripper.
@@ -55,6 +58,12 @@ class Prior:
             "solutions": np.array(list(known.solutions.values())),
             "pace": self.pace,
         }
+        if (
+            not known.spreads
+        ):  # a release that reads only version 1 then refuses no more than it would misread
+            return archive.pack("prior", 1, meta, arrays)
+        meta["spread_keys"] = list(known.spreads)
+        arrays["spreads"] = np.array(list(known.spreads.values()))
         return archive.pack("prior", FORMAT_VERSION, meta, arrays)
 
     @classmethod
@@ -75,8 +84,21 @@ class Prior:
                 weights=np.array(weights),
                 rank=int(meta["rank"]),
                 solutions=dict(zip(meta["keys"], solutions)),
+                spreads=_read_spreads(meta, arrays),
                 **scalars,
             )
             pace = finite_array(arrays["pace"], (PACE_SAMPLES,), "the prior's pace")
             gripper = as_events(meta.get("gripper", ()))
             return cls(names, network, knowledge, pace, int(meta["tasks"]), gripper)
+
+
+def _read_spreads(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Array]:
+    keys = meta.get("spread_keys", ())
+    if not keys:
+        return {}
+    joints = len(meta["joint_names"])
+    shape = (len(keys), len(SPREAD_PHASES), joints, joints)
+    spreads = finite_array(arrays["spreads"], shape, "the prior's spreads")
+    if not set(keys) <= set(meta["keys"]) or np.linalg.eigvalsh(spreads).min() < -1e-9:
+        raise InputError("the prior is damaged: its spreads are not covariances of its tasks")
+    return dict(zip(keys, spreads))

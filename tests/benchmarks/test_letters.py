@@ -86,11 +86,11 @@ def test_every_method_follows_the_letter(letter, name):
 @pytest.mark.parametrize(
     ("ours", "violation", "theirs", "their_violation", "met"),
     [
-        (1.04, 0, 2, 0, True),
-        (1.06, 0, 2, 0, False),
-        (1.04, 1e-9, 2, 0, False),
-        (1.04, 0, 1, 0, False),
-        (1.04, 0, 1, 1, True),
+        (1.01, 0, 2, 0, True),
+        (1.02, 0, 2, 0, False),
+        (1.01, 1e-9, 2, 0, False),
+        (1.01, 0, 1, 0, False),
+        (1.01, 0, 1, 1, True),
     ],
 )
 def test_targets_are_judged(tmp_path, ours, violation, theirs, their_violation, met):
