@@ -51,6 +51,9 @@ def learn_skill(
         click.echo(f"Stored prior version {buffer.version} of {skill}, from {result.prior.tasks} task(s).")
     else:
         click.echo(f"Prior version {buffer.version} of {skill} stays; it holds every finished task already.")
+    if job := result.prior.job:
+        residual = ", and its shape depends on their layout" if job.kernel else ""
+        click.echo(f"It follows {', '.join(job.layout.followed)}{residual}.")
     if curve:
         _plot(result.curve, curve)
 

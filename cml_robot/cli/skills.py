@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +19,23 @@ _DEFAULT_ROBOT = "panda"
 @click.option(
     "--robot", "robot_name", metavar="R", help="Profile or URDF.  [default: the skill's, else panda]"
 )
+@click.option(
+    "--objects",
+    "objects_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.yaml",
+    help="Store this file's `objects` with the task: where they stood when the takes were recorded.",
+)
 @reading_options
-def teach(skill: str, files: tuple[str, ...], robot_name: str | None, **options: Any) -> None:
+def teach(
+    skill: str, files: tuple[str, ...], robot_name: str | None, objects_file: Path | None, **options: Any
+) -> None:
     """Store the files as one new task of SKILL: takes of the same motion, to the same goal."""
-    from cml_robot.cli.progress import announcing_compilation, working
-    from cml_robot.demos.reading import read_demonstrations
-    from cml_robot.reference.fitting import fit_reference
-    from cml_robot.robot.robot import Robot
+    from cml_robot.cli.teach_job import teach_task
     from cml_robot.store.store import Store
 
     store = Store()
-    robot_name = robot_name or store.robot(skill) or _DEFAULT_ROBOT
-    with announcing_compilation(), working("Reading and aligning the takes"):
-        takes = read_demonstrations(files, Robot.load(robot_name), **options)
-        notes = fit_reference(takes).notes
-    for note in notes:
-        click.echo(f"Warning: {note}", err=True)
-    number = store.add_task(skill, takes, robot=robot_name)
-    click.echo(f"Stored task {number} of {skill} with {len(takes)} take{'s' * (len(takes) > 1)}.")
-    click.echo(f"Next, `cml-robot learn {shlex.quote(skill)}` updates the skill's prior.")
+    teach_task(store, skill, files, robot_name or store.robot(skill) or _DEFAULT_ROBOT, objects_file, options)
 
 
 @click.command()

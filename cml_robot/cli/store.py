@@ -57,7 +57,8 @@ def show(skill: str, as_json: bool) -> None:
         click.echo(f"  task {task['task']}" + " (unfinished)" * (not task["finished"]))
         for take in task["takes"]:
             text = take.get("error") or f"{take['name'] or 'unnamed'} ({take['duration_s']:.1f} s)"
-            click.echo(f"    take {take['take']}: {text}")
+            among = f", among {', '.join(take['objects'])}" if "objects" in take else ""
+            click.echo(f"    take {take['take']}: {text}{among}")
     for entry in priors:
         text = entry.get("error") or f"from {entry['tasks']} task(s)"
         current = " (current)" * (entry is priors[-1])
@@ -69,7 +70,8 @@ def _take_entry(task: StoredTask, number: int) -> dict[str, Any]:
         take = task.take(number)
     except InputError as error:
         return {"take": number, "name": None, "duration_s": None, "error": str(error)}
-    return {"take": number, "name": take.name, "duration_s": take.duration}
+    entry = {"take": number, "name": take.name, "duration_s": take.duration}
+    return entry | {"objects": [thing.name for thing in take.objects]} if take.objects else entry
 
 
 def _prior_entry(store: Store, skill: str, version: int) -> dict[str, Any]:

@@ -101,9 +101,8 @@ def _slope_in_mean(following: AdaptationProblem, solution: Solution, slope: Arra
     It is Hv, where v solves the KKT system [∇²L Aᵀ; A 0] (v, ·) = (slope, 0) with the active rows A.
     """
     hessian = lagrangian_hessian(following, solution)
-    active = (
-        active_rows(following, solution) * hessian.diagonal().mean()
-    )  # so that both blocks are of one size
+    scale = hessian.diagonal().mean()  # so that both blocks are of one size
+    active = scale * active_rows(following, solution)
     system = np.block([[hessian, active.T], [active, np.zeros((len(active),) * 2)]])
     # Least squares, since neighbouring active rows may repeat each other.
     step = lstsq(system, np.r_[slope, np.zeros(len(active))], lapack_driver="gelsy")[0]

@@ -49,13 +49,13 @@ class JobLayouts:
     def __init__(self, task: Task, handling: Handling, seed: int) -> None:
         self._handling = handling
         self._seed = seed
-        self._imitation = imitation.of_job(task)
+        self._imitation = imitation.of_job(task, handling.scene.objects)
         self._task = replace(task, prior=None, reference=self._imitation.reference)
         self._notes = list(self._imitation.notes)
 
         shown = self._imitation.reference
         present = handling.scene.objects
-        taught = task.taught_objects or shown.objects
+        taught = shown.objects
         if task.gripper_poses and not present:
             taught = ()
         if present and not taught:

@@ -153,8 +153,9 @@ class Task:
     @property
     def follows_objects(self) -> bool:
         """Whether objects or ``gripper_poses`` have a say in where the motion goes."""
-        source = self.reference or self.prior
-        taught = self.taught_objects or getattr(source, "objects", ())
+        taught = self.taught_objects or any(
+            source.objects for source in (self.reference, self.prior) if source
+        )
         return bool(self.objects or taught or self.grasps or self.gripper_poses)
 
     @property

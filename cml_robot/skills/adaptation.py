@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from cml_robot.meta.adaptation import AdaptationProblem, adapt
+from cml_robot.meta.prediction import similar_spread
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.skills.prior import Prior
-from cml_robot.skills.spread import predictor
+from cml_robot.skills.spread import measured_spread, predictor, state_covariance
 from cml_robot.trajopt import objective as objectives
 from cml_robot.trajopt.constraints.base import TOLERANCES
 from cml_robot.trajopt.constraints.via_points import ViaPoint, ViaPoints
@@ -64,6 +65,17 @@ def from_both(
         return None
     moved = _with_ends(prior, control, start, goal)
     return objectives.from_control(robot, moved, reference)
+
+
+def as_reference(robot: Robot, prior: Prior, control: Array) -> Reference:
+    """A motion (M, D) that the prior predicts, with the variation that its takes would have shown."""
+    known = prior.knowledge
+    spread = similar_spread(known.solutions, known.spreads, control)
+    if spread is None and prior.job is not None:
+        spread = measured_spread(past_motions(prior))  # in one layout, the tasks are takes of one job
+    objective = objectives.from_path(robot, control, prior.pace)
+    reference = objectives.as_reference(robot, objective, prior.gripper)
+    return replace(reference, covariance=state_covariance(spread, control.shape[1], reference.phases))
 
 
 def past_motions(prior: Prior) -> Array:

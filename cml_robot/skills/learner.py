@@ -15,8 +15,10 @@ from cml_robot.reference.feedback import common_events
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.scene import Scene
+from cml_robot.skills.layout import SkillLayout
+from cml_robot.skills.learned_job import CarriedTask, LearnedJob
 from cml_robot.skills.network import Network
-from cml_robot.skills.past_task import PastTask
+from cml_robot.skills.past_task import PastTask, task_key
 from cml_robot.skills.prior import Prior
 from cml_robot.skills.spread import predictor
 from cml_robot.trajopt.objective import control_count
@@ -63,10 +65,24 @@ class SkillLearner:
         self.prior = prior
         self._seed = seed
         self._online = self._start(prior.knowledge, prior.tasks) if prior else None
+        job = prior.job if prior else None
+        self._layout = job.layout if job else None
+        self._carried = dict(job.tasks) if job else {}
 
     def add(self, reference: Reference, scene: Scene | None = None) -> bool:
-        """Put a finished task in the buffer, once however often it is added. Returns whether the prior lacks it."""
+        """Put a finished task in the buffer, once however often it is added. Returns whether the prior lacks it.
+
+        A task that works at objects is carried to the layout of the skill's first task.
+
+        Raises:
+            InputError: If it does not do the same job with the same objects as that one.
+        """
         reference = reference.ordered(self.robot.joint_names)
+        key = task_key(reference)
+        layout = self._layout_for(reference)
+        if layout is not None:
+            reference = self._carry(layout, key, reference)
+            scene = None  # its obstacles stood round another layout
         if self._online is None:
             count = min(control_count(reference), _MOST_CONTROL_POINTS)
             network = Network(count, len(self.robot.joint_names), harmonics=count, at_rest=True)
@@ -74,9 +90,9 @@ class SkillLearner:
             knowledge = Knowledge(network, weights, regularisation=30.0, jitter=1e-6)
             self._online = self._start(knowledge, seen=0)
         network = cast(Network, self._online.knowledge.model)
-        task = PastTask.from_reference(self.robot, reference, scene, network.count)
+        task = PastTask.from_reference(self.robot, reference, scene, network.count, key)
         self._online.add(task)
-        return self.prior is None or task.key not in self.prior.knowledge.solutions
+        return self.prior is None or key not in self.prior.knowledge.solutions
 
     def train(
         self,
@@ -128,6 +144,28 @@ class SkillLearner:
             steps_undone=undone,
         )
 
+    def _layout_for(self, reference: Reference) -> SkillLayout | None:
+        """The skill's layout, which its first task sets."""
+        if self._layout is not None:
+            return self._layout
+        layout = SkillLayout.of_reference(self.robot, reference)
+        if layout is not None and self._online is not None:
+            raise InputError(
+                f"it works at {', '.join(layout.followed)}, and the skill was begun without objects; "
+                "teach it as a new skill"
+            )
+        return layout
+
+    def _carry(self, layout: SkillLayout, key: str, reference: Reference) -> Reference:
+        """The task in the skill's layout. What its own layout was is kept for the residual."""
+        carried = layout.carry(self.robot, reference).reference
+        assert carried.gripper_positions is not None
+        self._carried[key] = CarriedTask(
+            layout.relative_poses(reference.objects), carried.gripper_positions[0]
+        )
+        self._layout = layout.shared_with(reference.objects)
+        return carried
+
     def _start(self, knowledge: Knowledge, seen: int) -> OnlineLearner:
         return OnlineLearner(knowledge, _SETTINGS, self._seed, seen, predictor(self.robot))
 
@@ -136,7 +174,12 @@ class SkillLearner:
         network = cast(Network, online.knowledge.model)
         pace = np.median([task.pace for task in tasks], axis=0)
         gripper, _ = common_events([task.gripper for task in tasks])
-        return Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper)
+        job = None
+        if self._layout is not None:
+            with single_threaded():
+                job = LearnedJob.fit(self._layout, self._carried, online.knowledge.solutions)
+            self._carried = dict(job.tasks)  # without those that the buffer has let go
+        return Prior(self.robot.joint_names, network, online.knowledge, pace, online.seen, gripper, job)
 
     def _remembered(self) -> list[PastTask]:
         """The tasks that are known only by their solutions in the prior, as when it came from elsewhere."""

@@ -29,6 +29,11 @@ _FEW_POINTS = 4
 _TOLERANCES = replace(TOLERANCES, iterations=10)
 
 
+def task_key(reference: Reference) -> str:
+    """By which a prior knows that it has learned from these takes."""
+    return fingerprint(np.round(reference.takes, 6) + 0.0)  # the sum turns -0.0 into 0.0
+
+
 class PastTask:
     """A ``meta.online.MetaTask``. It keeps each take as a spline, so its size does not depend on the recording."""
 
@@ -61,14 +66,15 @@ class PastTask:
             self._checker = CollisionChecker(robot, scene)
 
     @classmethod
-    def from_reference(cls, robot: Robot, reference: Reference, scene: Scene | None, count: int) -> PastTask:
-        """With ``count`` control points for each take."""
+    def from_reference(
+        cls, robot: Robot, reference: Reference, scene: Scene | None, count: int, key: str | None = None
+    ) -> PastTask:
+        """With ``count`` control points for each take, and by default the reference's own key."""
         phases = np.linspace(0, 1, 4 * count)
         paths = [interpolate(phases, reference.phases, take) for take in reference.takes]
         takes = np.array([fit_control(count, phases, path) for path in paths])
         pace = np.interp(np.linspace(0, 1, PACE_SAMPLES), reference.phases, reference.times)
-        key = fingerprint(np.round(reference.takes, 6) + 0.0)  # the sum turns -0.0 into 0.0
-        return cls(robot, key, takes, pace, reference.gripper, scene)
+        return cls(robot, key or task_key(reference), takes, pace, reference.gripper, scene)
 
     def split(
         self, rng: np.random.Generator, constrained: bool = True

@@ -11,12 +11,14 @@ import numpy as np
 from cml_robot.errors import InputError
 from cml_robot.meta.knowledge import Knowledge
 from cml_robot.motion.gripper import GripperEvent, as_events
+from cml_robot.scene.objects import SceneObject
+from cml_robot.skills.learned_job import LearnedJob
 from cml_robot.skills.network import Network
 from cml_robot.skills.spread import SPREAD_PHASES
 from cml_robot.util import archive
 from cml_robot.util.arrays import Array, finite_array, positive
 
-FORMAT_VERSION = 2  # adds spreads
+FORMAT_VERSION = 2  # adds spreads and the job
 PACE_SAMPLES = 100
 _SCALARS = ("regularisation", "jitter", "gain")
 
@@ -32,6 +34,7 @@ class Prior:
         pace: When the tasks typically reach evenly spaced phases, (100,), s.
         tasks: How many tasks it has learned from.
         gripper: The phases at which most of them close and open the gripper.
+        job: If the tasks work at objects: the layout in which all the above holds, and what other layouts change.
     """
 
     joint_names: Sequence[str]
@@ -40,11 +43,17 @@ class Prior:
     pace: Array
     tasks: int
     gripper: Sequence[GripperEvent] = ()
+    job: LearnedJob | None = None
+
+    @property
+    def objects(self) -> tuple[SceneObject, ...]:
+        """The objects that it was taught with, where they stood in its first task."""
+        return self.job.layout.objects if self.job else ()
 
     def to_bytes(self) -> bytes:
         """The versioned stored form."""
         known = self.knowledge
-        meta = {
+        meta: dict[str, Any] = {
             "joint_names": self.joint_names,
             "network": asdict(self.network),
             "scalars": {name: getattr(known, name) for name in _SCALARS},
@@ -58,13 +67,15 @@ class Prior:
             "solutions": np.array(list(known.solutions.values())),
             "pace": self.pace,
         }
-        if (
-            not known.spreads
-        ):  # a release that reads only version 1 then refuses no more than it would misread
-            return archive.pack("prior", 1, meta, arrays)
-        meta["spread_keys"] = list(known.spreads)
-        arrays["spreads"] = np.array(list(known.spreads.values()))
-        return archive.pack("prior", FORMAT_VERSION, meta, arrays)
+        if known.spreads:
+            meta["spread_keys"] = list(known.spreads)
+            arrays["spreads"] = np.array(list(known.spreads.values()))
+        if self.job:
+            meta["job"], job_arrays = self.job.stored()
+            arrays |= job_arrays
+        # A release that reads only version 1 then refuses no more than it would misread.
+        version = FORMAT_VERSION if known.spreads or self.job else 1
+        return archive.pack("prior", version, meta, arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Prior:
@@ -89,7 +100,10 @@ class Prior:
             )
             pace = finite_array(arrays["pace"], (PACE_SAMPLES,), "the prior's pace")
             gripper = as_events(meta.get("gripper", ()))
-            return cls(names, network, knowledge, pace, int(meta["tasks"]), gripper)
+            job = None
+            if "job" in meta:
+                job = LearnedJob.from_stored(meta["job"], arrays, meta["keys"], len(names))
+            return cls(names, network, knowledge, pace, int(meta["tasks"]), gripper, job)
 
 
 def _read_spreads(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Array]:

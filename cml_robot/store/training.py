@@ -104,7 +104,7 @@ def buffer_tasks(
             continue
         try:
             buffer.takes[task.number] = task.take_numbers
-            reference = fit_reference(unwrapped(task.demonstrations, learner.robot))
+            reference = fit_reference(unwrapped(task.demonstrations, learner.robot), learner.robot)
             intake.new += learner.add(reference, task.scene)
             intake.added += 1
         except InputError as error:

@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import yaml
 from click.testing import CliRunner
 
+import cml_robot as cml
 from cml_robot.cli.main import main
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration
+from cml_robot.util.assets import asset_path
 
 
 def run(*arguments):
@@ -50,3 +53,47 @@ def test_teach_learn_plan_from_a_goal_and_restore(panda, tmp_path):
     ):
         result = run(*mistake)
         assert result.exit_code == 2 and message in result.output
+
+
+TAUGHT = """
+objects:
+  - {name: block, position: [0.5, 0.2, 0.1]}
+  - {name: tray, position: [0.48, -0.2, 0.055]}
+"""
+PICK = asset_path("sim/tasks/pick/1.csv")
+
+
+def test_a_job_is_taught_with_its_objects_and_survives_export(panda, tmp_path):
+    (tmp_path / "taught.yaml").write_text(TAUGHT)
+    taught = run("teach", "pick", PICK, "--objects", tmp_path / "taught.yaml")
+    assert "The gripper closes on block, then opens at tray." in taught.output
+    assert "It follows block, tray." in run("learn", "pick").output
+    run("export", "pick", tmp_path / "pick.zip")
+    run("import", tmp_path / "pick.zip", "--as", "copy")
+    shown = json.loads(run("show", "copy", "--json").output)
+    assert shown["tasks"][0]["takes"][0]["objects"] == ["block", "tray"]
+
+    task = yaml.safe_load(asset_path("sim/tasks/pick.yaml").read_text())
+    task = {"robot": "panda", "skill": "copy", "objects": task["objects"], "obstacles": task["obstacles"]}
+    (tmp_path / "task.yaml").write_text(yaml.safe_dump(task))
+    plan = cml.plan(cml.read_task(tmp_path / "task.yaml"), budget=30)
+    grasp = panda.tool_pose(plan.trajectory.sample([plan.gripper[0].at]))[0]
+    assert grasp[:3, 3] == pytest.approx([0.42, 0.27, 0.13], abs=0.001)
+
+    (tmp_path / "task.yaml").write_text(yaml.safe_dump({**task, "objects": task["objects"][:1]}))
+    refused = run("plan", tmp_path / "task.yaml", "--out", tmp_path)
+    assert refused.exit_code == 2 and "taught with tray" in refused.output
+
+    run("teach", "copy", asset_path("sim/tasks/letter/1.csv"))
+    assert "task 2 is left out: the skill works at block, tray" in run("learn", "copy").output
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("", "needs 'objects'"), ("objects: 3", "must be a list"), ("objects: [{name: block}]", "position")],
+)
+def test_a_bad_file_of_objects_is_named_and_nothing_is_stored(tmp_path, content, message):
+    (tmp_path / "bad.yaml").write_text(content)
+    result = run("teach", "pick", PICK, "--objects", tmp_path / "bad.yaml")
+    assert result.exit_code == 2 and "bad.yaml" in result.output and message in result.output
+    assert not cml.Store().skills()
