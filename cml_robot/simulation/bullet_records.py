@@ -49,7 +49,17 @@ class ContactPoint(NamedTuple):
     link: int
     distance: float  # m, negative in penetration
     normal_force: float  # N
+    normal: tuple[float, float, float]  # from the other body to the first
 
     @classmethod
     def of(cls, record: tuple[Any, ...]) -> ContactPoint:
-        return cls(other_body=record[2], link=record[3], distance=record[8], normal_force=record[9])
+        return cls(
+            other_body=record[2], link=record[3], distance=record[8], normal_force=record[9], normal=record[7]
+        )
+
+
+class Pose(NamedTuple):
+    """In the robot's base frame: a position in m, and a quaternion [x, y, z, w]."""
+
+    position: tuple[float, float, float]
+    orientation: tuple[float, float, float, float]

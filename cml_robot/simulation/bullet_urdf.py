@@ -6,13 +6,17 @@ PyBullet's own readers know few formats, and turn a COLLADA file by its up axis.
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
+
+import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.mesh_formats.polygons import Triangles
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
 from cml_robot.robot import cache
+from cml_robot.util.arrays import Array
 
 _HEADER = b"# converted by cml_robot\n"
 
@@ -33,6 +37,17 @@ def bullet_urdf(urdf: Path, gui: bool) -> Path:
                 mesh.set("filename", str(converted))
     xml = ElementTree.tostring(root)
     return cache.write(f"{hashlib.sha256(xml).hexdigest()}.urdf", xml)
+
+
+def hulls_obj(parts: Sequence[Array]) -> Path:
+    """An OBJ file of which PyBullet makes a hull for each part's vertices (V, 3)."""
+    objects = []
+    for vertices in parts:
+        # Only vertices that a face uses are read, and any faces will do.
+        faces = (np.arange(len(vertices))[:, None] + np.arange(3)) % len(vertices)
+        objects.append((vertices, faces))
+    text = _obj_text(objects)
+    return cache.write(f"{hashlib.sha256(text).hexdigest()}.obj", text)
 
 
 def _picture(path: Path, gui: bool) -> Path | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
-from xml.etree import ElementTree
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,41 +15,44 @@ from numpy.typing import ArrayLike
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.interlocks import check_simulated_model
 from cml_robot.geometry.shapes import Shape
-from cml_robot.simulation.bullet_records import BASE_LINK, ContactPoint, JointReading
+from cml_robot.scene.objects import SceneObject, checked_objects
+from cml_robot.simulation.bullet_records import BASE_LINK, JointReading, Pose
+from cml_robot.simulation.fingers import Fingers
+from cml_robot.simulation.gearing import read_gearing
+from cml_robot.simulation.hand import GripperState, Hand
+from cml_robot.simulation.measuring import Measurement as Measurement
+from cml_robot.simulation.measuring import Survey, survey
+from cml_robot.simulation.objects import Objects
+from cml_robot.simulation.recording import Execution as Execution
+from cml_robot.simulation.recording import Recording
 from cml_robot.simulation.world import World
 
 if TYPE_CHECKING:
-    from cml_robot.motion.trajectory import Trajectory
     from cml_robot.robot.robot import Robot
     from cml_robot.safety.plan import Plan
 
-FAR = 0.25  # m; larger distances are reported as this
 _POSITION_GAIN = 0.5  # share of a position error that a motor removes in one step
 _UNSTATED_EFFORT = 1000.0  # N m or N, for a joint whose URDF gives none
 _SETTLING_STEPS = 12
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """The arm among the obstacles at one instant. Contacts that ``touchable_by`` allows are left out."""
-
-    clearance: float  # m, negative in penetration, at most FAR
-    contacts: int  # pairs of a link and an obstacle that touch
-
-
-@dataclass(frozen=True, eq=False)
-class Execution:
-    """What was measured during one motion."""
-
-    min_clearance: float  # m
-    collisions: int  # times that the arm went from free to touching
-    times: np.ndarray  # (N,) s
-    positions: np.ndarray  # (N, D) rad or m
-    clearances: np.ndarray | None = None  # (N,) m
+_SETTLING_STEPS_OF_OBJECTS = 180  # in which the fingers finish, and what they let go of comes to rest
+_SOLVER_ITERATIONS = 50  # PyBullet's default
+_SOLVER_ITERATIONS_WITH_OBJECTS = 150  # a grasp is a closed chain of light bodies, which converges slowly
 
 
 class Simulator:
-    """A context manager. The arm starts at rest at ``robot.home``; arrays follow ``robot.joint_names``."""
+    """A context manager. The arm starts at rest at ``robot.home``; arrays follow ``robot.joint_names``.
+
+    ``execute`` runs a whole plan. Without a plan, step it yourself:
+
+    - ``set_obstacles`` and then ``set_objects`` place or replace the scene, at any time.
+    - ``command`` and then ``step`` advance it by ``time_step``.
+    - ``close_gripper`` and ``open_gripper`` work any tool; ``grip`` gives finger joints their own targets. Fingers
+      stall on an object and hold it by friction.
+    - ``gripper_state`` says what they hold or that they closed on air, and ``object_poses`` where the objects are.
+    - ``measure`` gives the clearance now. ``record`` begins a ``Recording``: call its ``add`` after each step, and
+      its ``finish`` for the ``Execution``, which says whether the job failed. Keep one going until the object has
+      been let go, for only the release tells a set-down from a collision.
+    """
 
     time_step = 1 / 240  # s
 
@@ -63,10 +66,15 @@ class Simulator:
             world.setTimeStep(self.time_step)
             world.changeDynamics(world.arm, BASE_LINK, linearDamping=0, angularDamping=0)
             self._joints = [world.joints[name] for name in self._names]
-            self._gearing = _gearing(robot)
+            self._gearing = read_gearing(robot)
             self._held = dict(robot.held_joints)
             self.fingers = _fingers(robot, world)  # name: (lower, upper)
-            self.grip({})
+            self._objects = Objects(world, self.time_step)
+            self._fingers = Fingers(world, robot, self._gearing)
+            self._hand = Hand(world, robot, self._objects, self._fingers, self.time_step)
+            self._closure_goal: float | None = None  # towards which the fingers' targets are moving
+            self._placed: tuple[Shape, ...] = ()  # the obstacles that have bodies
+            self._set_held({})
             self._motors = [world.joints[name] for name in self._gearing.motors]
             self.reset(robot.home)
             self.set_obstacles(obstacles)
@@ -101,21 +109,67 @@ class Simulator:
             name: JointReading.of(world.getJointState(world.arm, world.joints[name])) for name in self._held
         }
 
+    @property
+    def gripper_state(self) -> GripperState:
+        """What the gripper has done. It is followed only while there are objects."""
+        return self._hand.state
+
+    @property
+    def object_poses(self) -> dict[str, Pose]:
+        """The ``position`` and ``orientation`` of each object that has a shape, by name."""
+        return {name: self._objects.pose(name) for name in self._objects.bodies}
+
     def grip(self, positions: Mapping[str, float]) -> None:
         """From the next ``command`` on, drive these ``fingers`` there, as far as their travel allows."""
+        targets = {}
         for name, position in positions.items():
             if name not in self.fingers or not math.isfinite(position):
                 raise InputError(
                     f"The simulator cannot move {name} to {position}; its fingers are {list(self.fingers)}."
                 )
             lower, upper = self.fingers[name]
-            self._held[name] = min(max(position, lower), upper)
-        self._offsets = self._gearing.from_held @ [*self._held.values(), 1.0]
+            targets[name] = min(max(position, lower), upper)
+        self._closure_goal = None
+        before = self._fingers.commanded
+        self._set_held(targets)
+        if not math.isclose(self._fingers.commanded, before, abs_tol=1e-9):
+            self._hand.work(closes=self._fingers.commanded > before)
+
+    def close_gripper(self) -> None:
+        """Begin to close the fingers. A tool without any takes the object that it is at."""
+        self._closure_goal = 1.0
+        self._hand.work(closes=True)
+
+    def open_gripper(self) -> None:
+        """Begin to open the fingers. A tool without any lets go."""
+        self._closure_goal = 0.0
+        self._hand.work(closes=False)
 
     def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
-        """Replace all obstacles."""
-        self._obstacles = tuple(obstacles)
-        self._world.set_obstacles(self._obstacles)
+        """Replace all obstacles. One that has an object's name is left to that object, as in ``Scene.obstacles``."""
+        given = tuple(obstacles)
+        self._place_obstacles(given, self._objects.bodies)
+        self._obstacles = given
+
+    def set_objects(self, objects: Iterable[SceneObject]) -> None:
+        """Replace all objects. Those with a shape become bodies.
+
+        One that is given just as it was last time stays where the physics has taken it, even in the hand. To put it
+        back, set none first.
+        """
+        shaped = [thing for thing in checked_objects(list(objects), "objects") if thing.shape is not None]
+        self._objects.check(shaped)
+        names = [thing.name for thing in shaped]
+        if _apart_from(self._obstacles, names) != self._placed:
+            self._place_obstacles(self._obstacles, names)
+        for name in self._objects.outdated(shaped):
+            self._hand.forget(name)
+            self._objects.remove(name)
+        self._fingers.engage(bool(shaped))
+        iterations = _SOLVER_ITERATIONS_WITH_OBJECTS if shaped else _SOLVER_ITERATIONS
+        self._world.setPhysicsEngineParameter(numSolverIterations=iterations)
+        self._objects.add(shaped)
+        self._stepped = False
 
     def reset(self, positions: ArrayLike) -> None:
         """Put the arm at rest at ``positions`` (D,), without physics, and hold it there."""
@@ -131,11 +185,12 @@ class Simulator:
         rates = self._checked(velocities, "velocities")
         # Bullet compares its target with the position before the step.
         targets = self._checked(positions, "positions") - rates * self.time_step
+        efforts = {**self._world.efforts, **self._fingers.efforts}
         self._world.drive(
             self._motors,
             targetPositions=(self._gearing.from_arm @ targets + self._offsets).tolist(),
             targetVelocities=(self._gearing.from_arm @ rates).tolist(),
-            forces=[self._world.efforts[joint] or _UNSTATED_EFFORT for joint in self._motors],
+            forces=[efforts[joint] or _UNSTATED_EFFORT for joint in self._motors],
             positionGains=[_POSITION_GAIN] * len(self._motors),
             velocityGains=[1.0] * len(self._motors),
         )
@@ -144,32 +199,28 @@ class Simulator:
         """Advance the physics by ``time_step``."""
         self._world.stepSimulation()
         self._stepped = True
+        if self._objects.bodies:
+            self._objects.catch_fallen()
+            self._hand.watch()
+        if self._closure_goal is not None:
+            self._set_held(self._fingers.towards(self._closure_goal, self.time_step))
 
     def measure(self) -> Measurement:
-        """The clearance and the contacts as the arm now stands."""
-        world = self._world
-        clearance = FAR
-        touching = set()
-        for body, allowed_links in world.bodies.items():
-            for point in map(ContactPoint.of, world.getClosestPoints(world.arm, body, FAR)):
-                if point.link not in allowed_links:
-                    clearance = min(clearance, point.distance)
-                    if point.distance <= 0:
-                        touching.add((point.link, body))
-        if self._stepped:
-            # The solver can hold a link that pushes on an obstacle a hair's breadth away from it.
-            for point in map(ContactPoint.of, world.getContactPoints(world.arm)):
-                body = point.other_body
-                if point.normal_force > 0 and body in world.bodies and point.link not in world.bodies[body]:
-                    touching.add((point.link, body))
-        if touching:
-            clearance = min(clearance, 0.0)
-        return Measurement(clearance, contacts=len(touching))
+        """The clearance and the contacts as the arm now stands, with what it carries.
+
+        What lies beneath a carried object is left out, as it may be about to be put there.
+        """
+        return self._survey().measurement()
+
+    def record(self) -> Recording:
+        """Begin to record a run."""
+        return Recording(lambda: (self.positions, self._survey()), self._hand, self._objects)
 
     def execute(self, plan: Plan) -> Execution:
         """Place the arm at the plan's start, run the plan and measure at every step.
 
-        A simulator without obstacles of its own runs the plan among those of the plan's scene.
+        A simulator without obstacles of its own runs the plan among those of the plan's scene, and so with objects.
+        Among objects the gripper works as the plan says.
         With a window this takes as long as the motion; without, it runs as fast as it can.
         """
         trajectory = plan.trajectory
@@ -179,35 +230,77 @@ class Simulator:
                 f"the robot {self._robot.name} has {', '.join(self._names)}."
             )
         check_simulated_model(self._robot, plan)
-        if self._obstacles:
-            return self._follow(trajectory)
-        try:
-            self.set_obstacles(plan.scene.obstacles)
-            return self._follow(trajectory)
-        finally:
-            self.set_obstacles(())
+        own_objects = self._objects.given
+        objects = own_objects or _as_placed(plan.scene.objects, self._obstacles)
+        with ExitStack() as undo:
+            if not self._obstacles:
+                undo.callback(self.set_obstacles, ())
+                self.set_obstacles(plan.scene.fixed_obstacles)
+            if any(thing.shape is not None for thing in objects):
+                if not own_objects:
+                    undo.callback(self.set_objects, ())
+                undo.callback(self._restore_fingers, dict(self._held), not own_objects)
+                self._begin_job(plan, objects)
+            return self._follow(plan)
 
-    def _follow(self, trajectory: Trajectory) -> Execution:
-        steps = math.ceil(trajectory.duration / self.time_step) + _SETTLING_STEPS
+    def _begin_job(self, plan: Plan, objects: Sequence[SceneObject]) -> None:
+        self.set_objects(())
+        self._closure_goal = None
+        if plan.gripper and plan.gripper[0].closes:
+            self._set_held(self._fingers.at(0.0))
+        self.reset(plan.trajectory.positions[0])
+        self._hand.begin(meant=plan.handled)
+        self.set_objects(objects)
+
+    def _restore_fingers(self, held: Mapping[str, float], objects_leave: bool) -> None:
+        self._hand.meant = None
+        if objects_leave:
+            self._closure_goal = None
+            self._set_held(held)
+            self.reset(self.positions)
+            self._hand.begin()
+
+    def _follow(self, plan: Plan) -> Execution:
+        trajectory = plan.trajectory
+        has_objects = bool(self._objects.bodies)
+        events = list(zip(plan.gripper, plan.handled, strict=True)) if has_objects else []
+        settling = _SETTLING_STEPS_OF_OBJECTS if has_objects else _SETTLING_STEPS
+        steps = math.ceil(trajectory.duration / self.time_step) + settling
         times = self.time_step * np.arange(steps + 1)
         along = np.minimum(times, trajectory.duration)
         wanted = trajectory.sample(along)
         rates = trajectory.sample(along, derivative=1)
         self.reset(wanted[0])
-        positions = [self.positions]
-        measurements = [self.measure()]
+        recording = self.record()
+        recording.add(0.0)
         began = time.monotonic()
         for index in range(1, steps + 1):
+            while events and events[0][0].at < times[index]:
+                event, name = events.pop(0)
+                if event.closes:
+                    self.close_gripper()
+                    recording.expect(None if name is None else plan.scene.object(name))
+                else:
+                    self.open_gripper()
             self.command(wanted[index], rates[index])
             self.step()
-            positions.append(self.positions)
-            measurements.append(self.measure())
+            recording.add(times[index])
             if self._gui:
                 time.sleep(max(0.0, began + times[index] - time.monotonic()))
-        clearances = np.array([measurement.clearance for measurement in measurements])
-        touching = np.array([False] + [measurement.contacts > 0 for measurement in measurements])
-        collisions = int(np.sum(touching[1:] & ~touching[:-1]))
-        return Execution(float(clearances.min()), collisions, times, np.array(positions), clearances)
+        return recording.finish()
+
+    def _survey(self) -> Survey:
+        return survey(self._world, self._objects, self._hand, self._stepped)
+
+    def _place_obstacles(self, obstacles: Sequence[Shape], object_names: Iterable[str]) -> None:
+        placed = _apart_from(obstacles, object_names)
+        self._world.set_obstacles(placed)
+        self._placed = placed
+
+    def _set_held(self, targets: Mapping[str, float]) -> None:
+        self._held.update(targets)
+        self._offsets = self._gearing.from_held @ [*self._held.values(), 1.0]
+        self._fingers.follow(self._offsets)
 
     def _read(self, joints: list[int]) -> list[JointReading]:
         return [JointReading.of(record) for record in self._world.getJointStates(self._world.arm, joints)]
@@ -219,6 +312,24 @@ class Simulator:
         return array
 
 
+def _apart_from(obstacles: Sequence[Shape], names: Iterable[str]) -> tuple[Shape, ...]:
+    taken = set(names)
+    return tuple(shape for shape in obstacles if getattr(shape, "name", None) not in taken)
+
+
+def _as_placed(objects: Sequence[SceneObject], obstacles: Sequence[Shape]) -> list[SceneObject]:
+    """A plan's objects, each with the shape and pose of the simulator's obstacle of its name, if there is one."""
+    shapes = {shape.name: shape for shape in obstacles}
+    placed = []
+    for thing in objects:
+        shape = shapes.get(thing.name)
+        if shape is None or thing.shape is None:
+            placed.append(thing)
+        else:
+            placed.append(replace(thing, position=shape.position, orientation=shape.orientation, shape=shape))
+    return placed
+
+
 def _fingers(robot: Robot, world: World) -> dict[str, tuple[float, float]]:
     """The travel of each held joint that has limits and does not carry the tool."""
     carriers = [world.links.get(robot.tool_link, BASE_LINK)]
@@ -226,33 +337,3 @@ def _fingers(robot: Robot, world: World) -> dict[str, tuple[float, float]]:
         carriers.append(world.parents[carriers[-1]])
     travel = {name: world.travel[name] for name in robot.held_joints if world.joints[name] not in carriers}
     return {name: (lower, upper) for name, (lower, upper) in travel.items() if lower < upper}
-
-
-class _Gearing(NamedTuple):
-    """All M movable joints stand at from_arm q + from_held (h, 1).
-
-    Besides the arm's joints q there are the H held joints h, and those that mimic another, which PyBullet ignores.
-    """
-
-    motors: list[str]  # (M,)
-    from_arm: np.ndarray  # (M, D)
-    from_held: np.ndarray  # (M, H + 1)
-
-
-def _gearing(robot: Robot) -> _Gearing:
-    count = len(robot.joint_names)
-    *units, constant = np.eye(count + len(robot.held_joints) + 1)
-    rows = dict(zip([*robot.joint_names, *robot.held_joints], units, strict=True))
-    mimics = {
-        joint.attrib["name"]: joint.findall("mimic")[0].attrib
-        for joint in ElementTree.parse(robot.urdf).findall("joint[mimic]")
-        if joint.get("type") != "fixed"
-    }
-    for _ in mimics:  # a mimic joint may follow another
-        for name, mimic in mimics.items():
-            if mimic["joint"] in rows:
-                multiplier = float(mimic.get("multiplier", 1))
-                offset = float(mimic.get("offset", 0))
-                rows[name] = multiplier * rows[mimic["joint"]] + offset * constant
-    table = np.array(list(rows.values()))
-    return _Gearing(motors=list(rows), from_arm=table[:, :count], from_held=table[:, count:])

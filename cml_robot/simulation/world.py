@@ -1,4 +1,4 @@
-"""One PyBullet connection, with an arm and obstacles in it."""
+"""One PyBullet connection, with an arm, obstacles and movable bodies in it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
-from cml_robot.simulation.bullet_records import BASE_LINK, JointInfo
-from cml_robot.simulation.bullet_urdf import bullet_urdf
+from cml_robot.simulation.bullet_records import BASE_LINK, ContactPoint, JointInfo
+from cml_robot.simulation.bullet_urdf import bullet_urdf, hulls_obj
 from cml_robot.simulation.quiet import quiet
+from cml_robot.util.arrays import Array
 
 with quiet():
     import pybullet
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 _FACES_A_BODY = 40_000  # PyBullet takes at most 131,072 vertices in one call
 _OBSTACLE_COLOUR = (0.91, 0.45, 0.20, 1.0)
+_OBJECT_COLOUR = (0.25, 0.55, 0.85, 1.0)
+_GEAR_GAIN = 0.5  # share of a gear's position error that is removed in one step
+_GEAR_FORCE = 1e4  # N m or N
 
 
 class World:
@@ -54,8 +59,10 @@ class World:
         base_name, _ = self.getBodyInfo(self.arm)
         self.links = {base_name.decode(): BASE_LINK}
         self.links.update({info.link_name: info.link for info in infos})
+        self.link_names = {link: name for name, link in self.links.items()}
         # Each obstacle body, with the links that may touch it.
         self.bodies: dict[int, frozenset[int]] = {}
+        self.names: dict[int, str] = {}  # of the obstacle or object that each body belongs to
         self._shapes: dict[tuple, int] = {}
         if gui:
             self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
@@ -83,26 +90,93 @@ class World:
 
     def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
         obstacles = tuple(obstacles)
-        allowed = [self._touching_links(obstacle) for obstacle in obstacles]
+        allowed = [self.touching_links(obstacle) for obstacle in obstacles]
         with quiet():
             while self.bodies:
                 body, _ = self.bodies.popitem()
-                self.removeBody(body)
+                self.remove(body)
             for obstacle, links in zip(obstacles, allowed, strict=True):
                 for shape in self._collision_shapes(obstacle):
-                    body = self.createMultiBody(
-                        baseCollisionShapeIndex=shape,
-                        basePosition=list(obstacle.position),
-                        baseOrientation=list(obstacle.orientation),
-                    )
-                    self.changeVisualShape(body, -1, rgbaColor=_OBSTACLE_COLOUR)
-                    # Set for every link, because PyBullet reuses body numbers and keeps their old filters.
-                    for link in self.links.values():
-                        collides = link not in links
-                        self.setCollisionFilterPair(self.arm, body, link, BASE_LINK, int(collides))
+                    body = self._add_body(obstacle, shape, _OBSTACLE_COLOUR, passing_links=links)
                     self.bodies[body] = links
 
-    def _touching_links(self, obstacle: Shape) -> frozenset[int]:
+    def add_movable(self, shape: Shape, mass: float, centre: Array) -> int:
+        """A free body of ``mass`` kg, whose frame in PyBullet is the shape's, moved to ``centre`` (3,) in it."""
+        with quiet():
+            if isinstance(shape, Mesh):  # PyBullet moves convex parts only
+                file = hulls_obj([solid.vertices - centre for solid in shape.solids])
+                collision_shape = self._shape(pybullet.GEOM_MESH, fileName=str(file))
+            else:
+                (collision_shape,) = self._collision_shapes(shape)
+            return self._add_body(shape, collision_shape, _OBJECT_COLOUR, mass=mass, centre=centre)
+
+    def remove(self, body: int) -> None:
+        self.removeBody(body)
+        del self.names[body]
+
+    def fasten(self, body: int, force: float, link: int | None = None) -> int:
+        """A constraint of at most ``force`` N that keeps a body where it is, or moves it with the arm's ``link``."""
+        pose = self.getBasePositionAndOrientation(body)
+        holder = (-1, BASE_LINK)
+        if link is not None:
+            holder = (self.arm, link)
+            link_pose = self.getLinkState(self.arm, link, computeForwardKinematics=True)[:2]
+            pose = self.multiplyTransforms(*self.invertTransform(*link_pose), *pose)
+        position, orientation = pose
+        constraint = self.createConstraint(
+            *(body, BASE_LINK, *holder, pybullet.JOINT_FIXED),
+            jointAxis=(0, 0, 0),
+            parentFramePosition=(0, 0, 0),
+            childFramePosition=position,
+            childFrameOrientation=orientation,
+        )
+        self.changeConstraint(constraint, maxForce=force)
+        return constraint
+
+    def gear(self, follower: int, leader: int, ratio: float) -> int:
+        """A constraint that keeps follower − ``ratio`` × leader at its ``relativePositionTarget``."""
+        constraint = self.createConstraint(
+            *(self.arm, follower, self.arm, leader, pybullet.JOINT_GEAR),
+            jointAxis=(1, 0, 0),
+            parentFramePosition=(0, 0, 0),
+            childFramePosition=(0, 0, 0),
+        )
+        self.changeConstraint(constraint, gearRatio=-ratio, erp=_GEAR_GAIN, maxForce=_GEAR_FORCE)
+        return constraint
+
+    def near(self, body: int, other: int, within: float) -> list[ContactPoint]:
+        """The closest points of two bodies that are at most ``within`` m apart."""
+        return [ContactPoint.of(record) for record in self.getClosestPoints(body, other, within)]
+
+    def pressing(self, body: int) -> list[ContactPoint]:
+        """The contacts of a body that bore a force in the last step."""
+        points = map(ContactPoint.of, self.getContactPoints(body))
+        return [point for point in points if point.normal_force > 0]
+
+    def _add_body(
+        self,
+        shape: Shape,
+        collision_shape: int,
+        colour: tuple[float, ...],
+        passing_links: frozenset[int] = frozenset(),
+        mass: float = 0.0,
+        centre: Array | None = None,
+    ) -> int:
+        body = self.createMultiBody(
+            baseMass=mass,
+            baseCollisionShapeIndex=collision_shape,
+            basePosition=list(shape.position if centre is None else transform(shape.pose, centre)),
+            baseOrientation=list(shape.orientation),
+        )
+        self.changeVisualShape(body, -1, rgbaColor=colour)
+        # Set for every link, because PyBullet reuses body numbers and keeps their old filters.
+        for link in self.links.values():
+            collides = link not in passing_links
+            self.setCollisionFilterPair(self.arm, body, link, BASE_LINK, int(collides))
+        self.names[body] = shape.name or "an obstacle"
+        return body
+
+    def touching_links(self, obstacle: Shape) -> frozenset[int]:
         for name in obstacle.touchable_by:
             if name not in self.links:
                 raise InputError(
