@@ -61,7 +61,7 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
     ]
     if skills:
         outcome = replace(outcome, facts={"Skill": ", ".join(skills)})
-    notes = [*given.notes, *outcome.notes]
+    notes = [*given.notes, *outcome.notes, *(outcome.execution.notes if outcome.execution else ())]
     with writing(out), working("Writing the report"):
         write_report(out / PAGE, [outcome], path.name)
         write_json(out / REPORT, {**_summary(outcome), **seconds, "notes": notes})
@@ -112,7 +112,9 @@ def _simulated(outcome: Outcome, robot: Robot, plan: Plan) -> Outcome:
     with working("Simulating"), Simulator(robot, outcome.scene.obstacles) as simulator:
         execution = simulator.execute(plan)
     refusal = None
-    if execution.collisions:
+    if execution.failure:
+        refusal = PlanningError(f"the job failed in simulation: {execution.failure}")
+    elif execution.collisions:
         refusal = PlanningError("the simulated arm touched an obstacle; ask for more clearance")
     return replace(outcome, execution=execution, refusal=refusal)
 
@@ -141,6 +143,9 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
             "min_clearance_m": outcome.execution.min_clearance,
             "collisions": outcome.execution.collisions,
         }
+        if outcome.execution.objects:
+            poses = outcome.execution.objects
+            summary["executed"]["objects"] = {name: pose._asdict() for name, pose in poses.items()}
     return summary
 
 
@@ -155,4 +160,8 @@ def _announce(outcome: Outcome, out: Path) -> None:
         if outcome.execution is not None and outcome.scene.obstacles:
             click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact.")
         click.echo(f"Trajectory: {click.format_filename(out / TRAJECTORY)}")
+    if outcome.execution is not None:
+        for name, pose in outcome.execution.objects.items():
+            x, y, z = pose.position
+            click.echo(f"In simulation, {name} ended at [{x:.3f}, {y:.3f}, {z:.3f}] m.")
     click.echo(f"Report: {click.format_filename(out / PAGE)}")

@@ -59,6 +59,8 @@ def _safety(outcome: Outcome) -> Answer:
     if execution is not None and execution.collisions:
         detail = f"Contacts in simulation: {execution.collisions}. Do not run this plan."
         return Answer("Collided", detail, tone="bad")
+    if execution is not None and execution.failure:
+        return Answer("Failed", f"In simulation, {execution.failure}. Do not run this plan.", tone="bad")
 
     headline = "Certified"
     if plan.risk:
