@@ -16,7 +16,7 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add a flag for each option of ``read_demonstrations``, passed on under the same name."""
+    """Add flags for the options of ``read_demonstrations``, passed on under the same names."""
     flags: list[Any] = [
         click.option("--topic", help="The joint topic, where a recording has several."),
         click.option("--columns", metavar="A,B,...", help="The joints' columns in order, or names for all."),
@@ -27,6 +27,9 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
             "--offset", metavar="X,Y,Z", callback=_numbers, help="The poses' frame in the base's, m."
         ),
         click.option("--gripper", metavar="NAME:opens|NAME:closes|none", help="What a growing value does."),
+        click.option(
+            "--orientation-tolerance", type=float, metavar="RAD", help="For poses that the arm cannot take."
+        ),
     ]
     for flag in reversed(flags):
         command = flag(command)

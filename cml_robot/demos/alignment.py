@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -19,6 +20,7 @@ from cml_robot.util.arrays import Array
 _TIME_SHARE = 0.3  # of the phase; the rest is distance
 _FEWEST_PHASES = 160
 _MOST_PHASES = 12_000
+_FEWEST_ROWS = 4  # between two points at which takes are held together
 _BAND = 240  # samples by which a take may run ahead of another: about twice the motion's extent
 
 
@@ -43,9 +45,13 @@ def align(takes: Sequence[Demonstration]) -> Aligned:
     count = _phase_count(takes, arcs)
     paths = np.array([resample_evenly(take.positions, 2 * count) for take in takes])
     typical = _most_typical(paths)
+    keys = _key_rows(takes, arcs, 2 * count)
 
     # How far each take has come, and when, at each point of the typical path.
-    reached = np.array([arc[-1] * _progress(path, typical) for path, arc in zip(paths, arcs)])
+    shares = [
+        _progress_between_keys(path, rows, paths[typical], keys[typical]) for path, rows in zip(paths, keys)
+    ]
+    reached = np.array([arc[-1] * share for share, arc in zip(shares, arcs)])
     time_steps = _typical_time_steps(takes, _times_at(takes, arcs, reached))
     phases = _phases(np.diff(reached).mean(axis=0), time_steps)
 
@@ -65,10 +71,41 @@ def _phase_count(takes: Sequence[Demonstration], arcs: Sequence[Array]) -> int:
     return int(np.clip(60 * np.median(windings), _FEWEST_PHASES, _MOST_PHASES))
 
 
-def _most_typical(paths: Array) -> Array:
-    """Of paths (H, N, D), the one (N, D) that is nearest to their median."""
+def _most_typical(paths: Array) -> int:
+    """Of paths (H, N, D), the index of the one that is nearest to their median."""
     deviations = np.linalg.norm(paths - np.median(paths, axis=0), axis=2)
-    return paths[deviations.sum(axis=1).argmin()]
+    return int(deviations.sum(axis=1).argmin())
+
+
+def _key_rows(takes: Sequence[Demonstration], arcs: Sequence[Array], count: int) -> Array:
+    """(H, K): of ``count`` evenly spaced points, those that must meet. In a job these are the gripper's events too."""
+    ends = np.tile([0, count - 1], (len(takes), 1))
+    actions = {tuple(event.closes for event in take.gripper) for take in takes}
+    if len(actions) > 1 or not all(take.objects for take in takes):
+        return ends
+    shares = [
+        np.interp([event.at for event in take.gripper], take.times, arc / arc[-1])
+        for take, arc in zip(takes, arcs)
+    ]
+    events = np.rint((count - 1) * np.array(shares)).astype(int)
+    keys = ends[:, :1]
+    for rows in events.T:
+        if (rows - keys[:, -1]).min() >= _FEWEST_ROWS and (count - 1 - rows).min() >= _FEWEST_ROWS:
+            keys = np.c_[keys, rows]
+    return np.c_[keys, ends[:, 1]]
+
+
+def _progress_between_keys(path: Array, keys: Array, typical: Array, typical_keys: Array) -> Array:
+    """As ``_progress``, with the rows ``keys`` (K,) of the path held to ``typical_keys`` (K,)."""
+    if len(keys) == 2:
+        return _progress(path, typical)
+    rows = np.zeros(len(typical))
+    for (first, last), (typical_first, typical_last) in zip(pairwise(keys), pairwise(typical_keys)):
+        stretch = slice(typical_first, typical_last + 1)
+        own_rows = np.linspace(first, last, typical_last + 1 - typical_first)
+        own = interpolate(own_rows, np.arange(len(path), dtype=float), path)
+        rows[stretch] = first + (last - first) * _progress(own, typical[stretch])
+    return rows / (len(path) - 1)
 
 
 def _times_at(takes: Sequence[Demonstration], arcs: Sequence[Array], distances: Array) -> Array:

@@ -32,6 +32,8 @@ class ReadOptions:
         topic: The joint topic, where a recording has several.
         columns: The joints' columns in the robot's order; for a file without names, a name for every column.
         gripper: "NAME:opens" or "NAME:closes", for what the gripper does as that column grows; or "none".
+        orientation_tolerance: By how much the tool may be turned from a recorded pose that the arm cannot take, rad.
+        start: Joint positions from which the arm will come. Tool poses are followed in a posture near them.
     """
 
     rate: float | None = None
@@ -41,9 +43,21 @@ class ReadOptions:
     topic: str | None = None
     columns: str | Sequence[str] | None = None
     gripper: str | None = None
+    orientation_tolerance: float | None = None
+    start: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        parsers: tuple[Any, ...] = (_rate, _units, _order, _offset, str, _columns, _gripper)
+        parsers: tuple[Any, ...] = (
+            _rate,
+            _units,
+            _order,
+            _offset,
+            str,
+            _columns,
+            _gripper,
+            _tolerance,
+            _start,
+        )
         for name, parse in zip((field.name for field in fields(self)), parsers, strict=True):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, parse(getattr(self, name)))
@@ -68,6 +82,17 @@ class ReadOptions:
 
 def _rate(value: Any) -> float:
     return positive(value, "rate")
+
+
+def _tolerance(value: Any) -> float:
+    tolerance = positive(value, "orientation_tolerance")
+    if tolerance > math.pi:
+        raise InputError(f"orientation_tolerance is in radians, up to π, not {tolerance:g}")
+    return tolerance
+
+
+def _start(value: Any) -> tuple[float, ...]:
+    return tuple(finite_array(value, (None,), "start").tolist())
 
 
 def _units(value: Any) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,11 @@ from cml_robot.demos.interpretation import interpret
 from cml_robot.demos.options import ReadOptions
 from cml_robot.demos.pose_take import PoseTake
 from cml_robot.demos.repair import repaired
-from cml_robot.demos.tracking import follow
+from cml_robot.demos.tracking import ANGLE_TOLERANCE, Preferences, follow
 from cml_robot.demos.turns import unwrapped
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
+from cml_robot.util.arrays import Array, finite_array
 from cml_robot.util.threads import single_threaded
 
 
@@ -31,7 +32,16 @@ def read_demonstrations(
         robot: Picks and orders the joints, unwraps continuous ones, and turns poses into joint positions.
         options: The fields of ``ReadOptions``, such as ``topic``, ``columns``, ``rate`` and ``units``.
     """
-    settings = ReadOptions.from_mapping(options, "reading options")
+    return read_takes(sources, robot, ReadOptions.from_mapping(options, "reading options"))
+
+
+def read_takes(
+    sources: str | Path | Sequence[str | Path],
+    robot: Robot | None,
+    settings: ReadOptions,
+    is_blocked: Callable[[Array], Array] | None = None,
+) -> list[Demonstration]:
+    """``read_demonstrations``, for a task that may know which postures are blocked, as in ``Preferences``."""
     arm = robot.joint_names if robot else ()
     tables = (
         table for files in recordings(_paths(sources)) for table in read_tables(files, settings.topic, arm)
@@ -48,8 +58,10 @@ def read_demonstrations(
         )
     if not poses:
         return unwrapped(joints, robot)
+    start = None if settings.start is None else finite_array(settings.start, (len(arm),), "start")
+    wanted = Preferences(start, settings.orientation_tolerance or ANGLE_TOLERANCE, is_blocked)
     with single_threaded():
-        return unwrapped(follow(poses, robot), robot)
+        return unwrapped(follow(poses, robot, wanted), robot)
 
 
 def _for_viewing(take: Demonstration) -> Demonstration:

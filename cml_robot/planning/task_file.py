@@ -6,12 +6,14 @@ import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cml_robot.collision.checker import CollisionChecker
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.options import ReadOptions
-from cml_robot.demos.reading import read_demonstrations
+from cml_robot.demos.reading import read_takes
 from cml_robot.errors import InputError
 from cml_robot.planning import Task, ToolGoal
 from cml_robot.planning.steps import MOST_STEPS
@@ -101,6 +103,36 @@ class TaskFile:
         )
 
 
+class _TakeReader:
+    """Reads a file's takes in turn. Tool poses are followed in a posture near where the arm will then be."""
+
+    def __init__(self, robot: Robot, scene: Scene, start: Array | None) -> None:
+        self.robot = robot
+        self._scene = scene
+        self._start = start
+
+    def read(self, layouts: Sequence[Sequence[Path]], options: ReadOptions) -> list[list[Demonstration]]:
+        """The takes of one motion, from a list of files for each layout of objects."""
+        # Among objects the motion is yet to be moved, so today's obstacles say nothing about the shown postures.
+        is_fixed = self._scene.obstacles and not self._scene.objects and not self.robot.missing_geometry
+        start = options.start or self._start
+        groups = []
+        for files in layouts:
+            near_start = replace(options, start=None if start is None else tuple(start))
+            groups.append(read_takes(files, self.robot, near_start, self._is_blocked if is_fixed else None))
+            start = groups[0][0].positions[0]
+        if groups:
+            self._start = groups[0][0].positions[-1]
+        return groups
+
+    def _is_blocked(self, positions: Array) -> Array:
+        return self._checker.slack(positions, most=1e-3) <= 0
+
+    @cached_property
+    def _checker(self) -> CollisionChecker:
+        return CollisionChecker(self.robot, self._scene)
+
+
 def read_task_file(path: str | Path, load_prior: PriorLoader) -> TaskFile:
     """Read and check a task file. ``load_prior`` returns a skill's prior, or None if it has none."""
     path = Path(path)
@@ -116,7 +148,8 @@ def read_task_file(path: str | Path, load_prior: PriorLoader) -> TaskFile:
     if "start" in given:
         start = _joints(Fields(given["start"], f"{where}: start", ["joints"]), robot)
     motions = _steps(given) if "steps" in given else [given]
-    steps = [_step(motion, folder, robot, load_prior) for motion in motions]
+    reader = _TakeReader(robot, scene, start)
+    steps = [_step(motion, folder, reader, load_prior) for motion in motions]
     return TaskFile(where, robot, scene, start, steps, has_steps="steps" in given)
 
 
@@ -153,12 +186,12 @@ def motion_options(given: Fields, robot: Robot, folder: Path | None = None) -> d
     return options
 
 
-def _step(given: Fields, folder: Path, robot: Robot, load_prior: PriorLoader) -> StepFile:
+def _step(given: Fields, folder: Path, reader: _TakeReader, load_prior: PriorLoader) -> StepFile:
     where = given.where
-    settings = motion_options(given, robot, folder)
+    settings = motion_options(given, reader.robot, folder)
     if "name" in given:
         settings["name"] = str(given["name"])
-    demonstrations = _demonstrations(given, folder, robot, settings["taught_objects"])
+    demonstrations = _demonstrations(given, folder, reader, settings["taught_objects"])
     if demonstrations:  # takes carry their own
         del settings["taught_objects"]
 
@@ -237,7 +270,7 @@ def _goal(given: Fields, robot: Robot) -> Array | ToolGoal:
 
 
 def _demonstrations(
-    given: Fields, folder: Path, robot: Robot, taught: Sequence[SceneObject]
+    given: Fields, folder: Path, reader: _TakeReader, taught: Sequence[SceneObject]
 ) -> list[Demonstration]:
     """The takes, each among the objects of its own entry, or else among ``taught``."""
     value = given.get("demonstrations", [])
@@ -251,13 +284,15 @@ def _demonstrations(
         files = {file.resolve(): file for file in _matches(name, folder, given.where)}
         layouts.setdefault(objects, []).extend(file for key, file in files.items() if key not in seen)
         seen.update(files)
-    options = given.mapping("reading")
-    ReadOptions.from_mapping(options, f"{given.where}: reading")  # so that a mistake names this file
+    options = ReadOptions.from_mapping(given.mapping("reading"), f"{given.where}: reading")
+    if "orientation_tolerance" in given and options.orientation_tolerance is None:
+        with located(given.where):
+            options = replace(options, orientation_tolerance=given["orientation_tolerance"])
+    layouts = {objects: files for objects, files in layouts.items() if files}
     return [
         replace(take, objects=objects) if objects else take
-        for objects, files in layouts.items()
-        if files
-        for take in read_demonstrations(files, robot, **options)
+        for objects, takes in zip(layouts, reader.read(list(layouts.values()), options))
+        for take in takes
     ]
 
 
