@@ -61,7 +61,7 @@ setup(
     extras_require={
         # Community wheels, for machines without ROS. Never install them beside a system ROS.
         "ros": ["ros-rclpy[fastrtps]", "ros-common-interfaces"],
-        "benchmarks": ["movement_primitives", "ompl", "pytransform3d"],
+        "benchmarks": ["movement_primitives", "ompl", "pytransform3d", "toppra"],
         "test": [
             "import-linter>=2.15",
             "mypy",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +26,7 @@ _TOLERATED = 1.01  # a smaller overload is mended by slowing the whole motion
 _HEADROOM = 1.001
 _SPEEDING_UP = 0.25  # s in which a steady motion may reach its cruising speed
 _EASING = 0.1  # s in which it may reach that acceleration
+_CREEP = 1e-3  # rad/s or m/s; the speed that is taken for a motion that stands still
 
 
 def checked_pace(pace: object) -> str:
@@ -60,14 +61,22 @@ def fastest(
     return trajectory
 
 
-def steady_times(control: Array, shown: Array, joint_names: Sequence[str], limits: Limits) -> Array:
+def steady_times(
+    control: Array,
+    shown: Array,
+    joint_names: Sequence[str],
+    limits: Limits,
+    tool_pose: Callable[[Array], Array],
+) -> Array:
     """When, in s, the spline ``control`` (M, D) reaches evenly spaced phases without hesitation, (K,).
 
     Args:
         shown: Increasing times (N,) in s at which evenly spaced phases were reached.
+        tool_pose: Gives poses (K, 4, 4) at joint positions (K, D). The tool keeps below the top speed that was shown.
     """
     as_shown = retime(control, shown, joint_names, limits)
     allowed = _steady_limits(control, as_shown, _robot_limits(len(as_shown.times) - 1, limits))
+    allowed = _with_tool_limit(allowed, tool_pose(as_shown.positions)[:, :3, 3], as_shown.times)
     return _times(quickest_squared_rate(spline.curve(control), allowed), knot_phases(len(control)))
 
 
@@ -99,10 +108,18 @@ def _steady_limits(control: Array, shown: Trajectory, robot: PathLimits) -> Path
     )
 
 
+def _with_tool_limit(allowed: PathLimits, places: Array, times: Array) -> PathLimits:
+    """Keep the tool below the top speed with which it passed ``places`` (P + 1, 3) at ``times`` (P + 1,)."""
+    lengths = np.maximum(np.linalg.norm(np.diff(places, axis=0), axis=1), 1e-12)
+    top_speed = max((lengths / np.diff(times)).max(), _CREEP)
+    phase_rate = top_speed / (lengths * len(lengths))
+    return replace(allowed, phase_rate=np.minimum(allowed.phase_rate, phase_rate[:, None]))
+
+
 def _cruising_speed(lengths: Array, durations: Array) -> float:
     """The mean speed over distance, from pieces (P,). A pause covers no distance, so it does not count."""
     speeds = lengths / durations
-    return max(float(speeds @ lengths) / max(lengths.sum(), 1e-12), 1e-3)
+    return max(float(speeds @ lengths) / max(lengths.sum(), 1e-12), _CREEP)
 
 
 def _quickest(control: Array, allowed: PathLimits, joint_names: Sequence[str], limits: Limits) -> BSpline:

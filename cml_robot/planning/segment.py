@@ -63,7 +63,7 @@ class SegmentProblem:
             return fastest(path.control, robot.joint_names, robot.limits, self.speed, problem.end_slowness)
         pace = _detour_pace(path, problem.objective) if path.has_detours else problem.objective.pace
         if self.pace == "steady":
-            pace = steady_times(path.control, pace, robot.joint_names, robot.limits)
+            pace = steady_times(path.control, pace, robot.joint_names, robot.limits, robot.tool_pose)
         if self.duration is None:
             return retime(
                 path.control, pace / self.speed, robot.joint_names, robot.limits, problem.end_slowness

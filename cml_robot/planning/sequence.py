@@ -219,7 +219,8 @@ def _stretch(robot: Robot, reference: Reference, start: Array, goal: Array) -> O
 def _times(task: Task, stretch: Objective) -> Array:
     """When, in s, the stretch should reach evenly spaced phases."""
     if task.pace == "steady":
-        return steady_times(stretch.control, stretch.pace, task.robot.joint_names, task.robot.limits)
+        robot = task.robot
+        return steady_times(stretch.control, stretch.pace, robot.joint_names, robot.limits, robot.tool_pose)
     return stretch.pace
 
 

@@ -23,6 +23,11 @@ def line(length):
     return at_rest(np.outer(np.linspace(0, length, 26), np.eye(7)[0]))
 
 
+def steady(panda, control, shown):
+    times = steady_times(control, shown, panda.joint_names, panda.limits, panda.tool_pose)
+    return retime(control, times, panda.joint_names, panda.limits)
+
+
 def peak_shares(trajectory, limits):
     """Of each limit, on SciPy's own polynomial through the knots."""
     knots = np.stack([trajectory.positions, trajectory.velocities, trajectory.accelerations], axis=1)
@@ -57,7 +62,7 @@ def test_the_fastest_pace_keeps_the_path_and_the_limits_and_beats_local_slowing(
 def test_paths_that_stand_still_or_stop_on_the_way_are_timed(panda, control):
     trajectory = fastest(control, panda.joint_names, panda.limits)
     assert max(peak_shares(trajectory, panda.limits)) <= 1
-    assert steady_times(control, np.array([0, 9.0]), panda.joint_names, panda.limits)[-1] <= 9.1
+    assert steady(panda, control, np.array([0, 9.0])).duration <= 9.1
 
 
 def test_the_fastest_pace_leaves_room_to_brake_anywhere(panda):
@@ -82,11 +87,17 @@ def test_a_steady_pace_drops_a_pause_and_is_no_faster_than_the_teacher(panda):
     even = np.linspace(0, 4, 41)
     paused = even + 6.0 * (even > 2)
     control = line(1.5)
-    times = steady_times(control, paused, panda.joint_names, panda.limits)
-    trajectory = retime(control, times, panda.joint_names, panda.limits)
+    trajectory = steady(panda, control, paused)
     without_pause = retime(control, even, panda.joint_names, panda.limits)
     assert trajectory.duration == pytest.approx(4, rel=0.15)
     assert trajectory.velocities.max() <= 1.03 * without_pause.velocities.max()
+
+
+def test_a_brisk_wrist_does_not_hurry_the_tool(panda):
+    wrist = np.outer(np.linspace(0, 2, 13), np.eye(7)[6])
+    base = wrist[-1] + np.outer(np.linspace(0, 0.5, 13), np.eye(7)[0])
+    trajectory = steady(panda, at_rest(panda.home + np.r_[wrist, base]), np.array([0, 1.5, 6.5]))
+    assert trajectory.velocities[:, 0].max() < 0.15  # it was shown at about 0.1 rad/s, and the wrist at 1.3
 
 
 def test_the_solver_s_derivatives_match_finite_differences(panda):
