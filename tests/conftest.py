@@ -78,3 +78,12 @@ def example_priors(example_task):
             learner.add(reference)
         priors.append(learner.train(steps=2).prior)
     return priors
+
+
+@pytest.fixture(scope="session")
+def pick_plan():
+    """The shipped job: the Panda carries a block over a divider, and puts it on a tray."""
+    import cml_robot as cml
+    from cml_robot.util.assets import asset_path
+
+    return cml.plan(cml.read_task(asset_path("sim/tasks/pick.yaml")))

@@ -6,31 +6,31 @@ import numpy as np
 
 from cml_robot.errors import ExecutionError, PlanningError
 from cml_robot.execution.arm_state import ArmState
-from cml_robot.execution.outlines import SceneOutline
 from cml_robot.robot.robot import Robot
-from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
-from cml_robot.scene.scene import Scene
+from cml_robot.safety.stages import Stage, certify_stages
 
 # The controller jumps to the first point. This admits a start that was moved onto a joint limit, and noise.
 START_TOLERANCE = 2e-3  # rad or m
 RESTING_SPEED = 0.02  # rad/s or m/s
 
 
-def check_plan(robot: Robot, plan: Plan) -> None:
-    """Prove the plan again for this robot: a certificate that came as bytes is only a claim."""
+def check_plan(robot: Robot, plan: Plan) -> list[Stage]:
+    """Prove the plan again for this robot, and return its stages. A certificate that came as bytes is only a claim."""
     if tuple(plan.trajectory.joint_names) != tuple(robot.joint_names):
         raise ExecutionError(
             f"the plan moves other joints than this {robot.name}'s: "
             f"{', '.join(plan.trajectory.joint_names)}; plan again"
         )
-    body = robot.with_moving_gripper() if plan.gripper else robot
+    body = robot.with_moving_gripper() if plan.gripper and not plan.is_job else robot
     if body.fingerprint != plan.certificate.robot:
         raise _another_robot(robot)
     try:
-        certify(body, plan.trajectory, plan.scene)
+        stages = plan.stages(robot)
+        certify_stages(robot, stages, plan.trajectory)
     except PlanningError as error:
         raise ExecutionError(f"the plan fails its certificate: {error}") from error
+    return stages
 
 
 def check_simulated_model(robot: Robot, plan: Plan) -> None:
@@ -42,14 +42,12 @@ def check_simulated_model(robot: Robot, plan: Plan) -> None:
 def _another_robot(robot: Robot) -> ExecutionError:
     return ExecutionError(
         f"the plan was certified for another robot than this {robot.name}, or for an earlier model of it: "
-        "its body, kinematics, limits, tool or checked pairs of links differ; plan again"
+        "its body, kinematics, limits, tool, what it holds or checked pairs of links differ; plan again"
     )
 
 
-def check_start(plan: Plan, scene: Scene | SceneOutline, arm: ArmState, now: float) -> None:
-    """The world must be as the plan assumes: the same scene, and the arm known to rest at the start."""
-    if scene.fingerprint != plan.scene.fingerprint:
-        raise ExecutionError("the scene has changed since the plan was certified; plan again")
+def check_start(plan: Plan, arm: ArmState, now: float) -> None:
+    """The arm must be known to rest at the plan's start."""
     arm.check_fresh(now)
     offsets = np.abs(arm.positions - plan.trajectory.positions[0])
     if offsets.max() > START_TOLERANCE:

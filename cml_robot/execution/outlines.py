@@ -8,16 +8,22 @@ import numpy as np
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.collision.contact_kernels import OBSTACLES, REGION, nearest_contacts
+from cml_robot.geometry.shapes import Shape
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
 
 @dataclass(frozen=True)
 class SceneOutline:
-    """A scene's ``fingerprint``, its number of ``obstacles``, and ``data``, its form for other nodes."""
+    """A scene's numbers of ``obstacles`` and ``objects``, and ``data``, its form for other nodes.
 
-    fingerprint: str
+    Attributes:
+        holding: What is fixed to the tool, posed in its frame.
+    """
+
     obstacles: int
+    objects: int
+    holding: tuple[Shape, ...]
     data: bytes
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +12,22 @@ from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
 from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.fingers import FINGER_TIMEOUT, check_closure, check_heard, has_a_say
 from cml_robot.execution.interlocks import check_plan
 from cml_robot.execution.outlines import CheckerOutline
 from cml_robot.execution.path_proof import PathProof
+from cml_robot.execution.planned_objects import OBJECT_TOLERANCE, PlannedObjects
 from cml_robot.execution.progress import Progress
 from cml_robot.execution.run_log import RunLog
-from cml_robot.geometry.shapes import Box, Sphere
+from cml_robot.execution.staged_path import StagedPath
+from cml_robot.geometry.shapes import Box, Shape, Sphere
 from cml_robot.motion.braking import brake
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
 from cml_robot.safety.plan import Plan
+from cml_robot.safety.stages import certify_stages
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
 
@@ -59,21 +64,50 @@ class Run:
         plan_progress: Along ``trajectory``, even after a stop, which the controller may have missed.
     """
 
-    def __init__(self, robot: Robot, plan: Plan, speed: float, max_deviation: float = MAX_DEVIATION) -> None:
-        check_plan(robot, plan)
+    def __init__(
+        self,
+        robot: Robot,
+        plan: Plan,
+        speed: float,
+        max_deviation: float = MAX_DEVIATION,
+        object_tolerance: float = OBJECT_TOLERANCE,
+        holding: Sequence[Shape] = (),
+    ) -> None:
+        """
+        Args:
+            max_deviation: How far a joint may be off the path, rad or m.
+            object_tolerance: How far an object may be reported from its planned place, m.
+            holding: Shapes that are fixed to the tool, posed in its frame.
+        """
+        self._robot = robot.holding(holding)
+        stages = check_plan(self._robot, plan)
         self.plan = plan
         self.speed = checked_speed(speed)
-        self._robot = robot.with_moving_gripper() if plan.gripper else robot
         self._max_deviation = max_deviation
-        self._certified = CollisionChecker(self._robot, plan.scene)
-        self._present = CheckerOutline(self._certified)
         self.trajectory = plan.trajectory if speed == 1 else plan.trajectory.scaled(speed)
         try:
-            self._clearance = certify_with(self._certified, self.trajectory).clearance
+            self._clearance = certify_stages(self._robot, stages, self.trajectory).clearance
         except PlanningError as error:
             raise ExecutionError(f"at speed {speed:g} the plan fails its certificate: {error}") from error
-        self.proof = PathProof(self._robot, plan, self.trajectory)
+        self._path = StagedPath(self.trajectory, stages)
+        self._present = [CheckerOutline(stage.checker) for stage in stages]
+        # A stop must not pass a gripper event, since the fingers no longer work then.
+        self._up_to_stage_end = [self.trajectory.between(0, stage.last) for stage in stages]
+        objects = PlannedObjects(self._robot, plan, self._path, object_tolerance)
+        self.proof = PathProof(plan, self._path, objects, holding)
         self.begin(0.0)
+
+    @property
+    def gripper_wait(self) -> float:
+        """The shortest rest at a gripper event of a job, s. It is infinite for any other plan."""
+        return float((self._path.ends - self._path.begins)[1::2].min(initial=np.inf))
+
+    @property
+    def handling_stage(self) -> int:
+        """The stage that says where the objects are. One is let go only once the fingers were seen to open."""
+        stage = self._stage_of_fingers
+        has_just_opened = stage > 0 and not self.plan.gripper[stage // 2 - 1].closes
+        return stage - 2 if has_just_opened and not self._fingers_were_checked else stage
 
     def begin(self, now: float) -> None:
         """Note that ``trajectory`` was sent."""
@@ -82,6 +116,10 @@ class Run:
         self._heard = -np.inf
         self._gripper_events = [event._replace(at=event.at / self.speed) for event in self.plan.gripper]
         self._samples: list[_Sample] = []
+        self._now = now
+        self._stage_of_fingers = 0  # the motion that follows the last gripper event
+        self._fingers_due = -np.inf  # when they must have done their work for it
+        self._fingers_were_checked = False
 
     def follow(self, arm: ArmState, now: float) -> bool:
         """Take in the arm's state. Return whether it rests at the end of what was sent last.
@@ -89,6 +127,7 @@ class Run:
         Raises:
             ExecutionError: If it has stalled.
         """
+        self._now = now
         if self.progress is not self.plan_progress:
             with contextlib.suppress(ExecutionError):  # a stopped arm is meant to stall on the plan
                 self.plan_progress.update(arm, now)
@@ -101,7 +140,8 @@ class Run:
         """Log the arm's state, if it is new."""
         if arm.heard > self._heard:
             self._heard = arm.heard
-            distances, _ = self._present.nearest(arm.positions[None], by_kind(obstacles=FAR))
+            present = self._present[self._path.index_at(self.plan_progress.reached)]
+            distances, _ = present.nearest(arm.positions[None], by_kind(obstacles=FAR))
             planned = self.progress.trajectory.sample(self.progress.reached)
             clearance = max(0.0, float(distances[0, OBSTACLES]))
             elapsed = max(0.0, arm.heard - self.plan_progress.began)
@@ -109,19 +149,46 @@ class Run:
 
     def check_tracking(self, arm: ArmState) -> None:
         """Raise ``ExecutionError`` if the arm is too far off the path. Being late on it is no error."""
-        path = self.progress.trajectory.sample(self.progress.reached + _AHEAD)
+        times = self.progress.reached + _AHEAD
+        path = self.progress.trajectory.sample(times)
         error = arm.positions - path[0]
         joint = int(np.abs(error).argmax())
         off = f"tracking error: {arm.joint_names[joint]} is {abs(error[joint]):.3f} off the path"
         if abs(error[joint]) > self._max_deviation:
             raise ExecutionError(f"{off}, and max_deviation is {self._max_deviation:g}")
-        least = _KEPT * self._present.required
-        distances, culprits = self._present.nearest(path + error, least + 1e-6)
-        if (distances <= least).any():
-            sample, kind = np.unravel_index((distances - least).argmin(), distances.shape)
-            link, other = self._present.names(*culprits[sample, kind])
-            gap = max(0.0, 1000 * distances[sample, kind])
-            raise ExecutionError(f"{off}, which eats the clearance: {link} comes {gap:.1f} mm from {other}")
+        stages = self._path.index_at(times)
+        for stage in np.unique(stages):
+            present = self._present[stage]
+            least = _KEPT * present.required
+            distances, culprits = present.nearest(path[stages == stage] + error, least + 1e-6)
+            if (distances <= least).any():
+                sample, kind = np.unravel_index((distances - least).argmin(), distances.shape)
+                link, other = present.names(*culprits[sample, kind])
+                gap = max(0.0, 1000 * distances[sample, kind])
+                raise ExecutionError(
+                    f"{off}, which eats the clearance: {link} comes {gap:.1f} mm from {other}"
+                )
+
+    def check_fingers(self, fingers: ArmState | None, now: float) -> bool:
+        """Raise ``ExecutionError`` unless a job's fingers are as its certificate has them.
+
+        Args:
+            fingers: The state of the gripper's joints, if anything reports it.
+
+        Returns:
+            Whether that could be told. It cannot while they work, or until they are next heard of.
+        """
+        if now < self._fingers_due:
+            return False
+        handling = self._path.stages[self._stage_of_fingers].handling
+        if handling is not None and has_a_say(self._robot.gripper, handling):
+            fingers = fingers or ArmState(self._robot.gripper.joint_names, FINGER_TIMEOUT)
+            check_heard(fingers, now)
+            if fingers.heard < self._fingers_due:
+                return False
+            check_closure(self._robot.gripper, handling, fingers)
+        self._fingers_were_checked = True
+        return True
 
     def states_jump(self) -> bool:
         """Whether the latest joint states left the path faster than the joints can move, so that they are false."""
@@ -131,24 +198,36 @@ class Run:
 
     def change_scene(self, scene: Scene) -> None:
         """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
-        checker = CollisionChecker(self._robot, scene)
-        self.enter_scene(CheckerOutline(checker))
-        self.proof.check(checker, self.progress.reached)
+        reached = self.progress.reached
+        scene = self.proof.reconciled(scene, reached, self.proof.holding)
+        checkers = self.proof.checkers(scene, reached)
+        self.enter_scene({stage: CheckerOutline(checker) for stage, checker in checkers.items()})
+        self.proof.check(scene, checkers, reached)
 
-    def enter_scene(self, checker: CheckerOutline) -> None:
-        """Measure in a new scene from now on. ``checker`` was laid out for ``proof.robot``, in any process."""
-        self._present = checker
+    def enter_scene(self, checkers: Mapping[int, CheckerOutline]) -> None:
+        """Measure in a new scene from now on, with what ``proof.checkers`` laid out in any process."""
+        for stage, checker in checkers.items():
+            self._present[stage] = checker
 
     def due_gripper_events(self) -> list[GripperEvent]:
-        """Those whose place the arm has reached, each once."""
+        """Those whose place the arm has reached, each once. A job's come one by one, each after the last's wait."""
         due = [event for event in self._gripper_events if event.at <= self.progress.reached + 1e-6]
+        if self.plan.is_job:
+            due = due[:1] if self._now >= self._fingers_due else []
         del self._gripper_events[: len(due)]
+        if due and self.plan.is_job:
+            # By the clock, since a resting arm does not show how much of the rest is left.
+            rest = self._stage_of_fingers + 1
+            self._fingers_due = self._now + self._path.ends[rest] - self._path.begins[rest]
+            self._stage_of_fingers += 2
+            self._fingers_were_checked = False
         return due
 
     def braking(self, now: float, lead: float = 0.0, pace: float = 1.0) -> Trajectory:
         """A stop along the path, from where the controller has the arm.
 
-        It is proved in the plan's scene: a new obstacle may be too near to avoid, and braking is still best.
+        It is proved with what the hand carries there, in the plan's scene: a new obstacle may be too near to avoid,
+        and braking is still best.
         Its knots are on the path, but its pieces may stray by micrometres, so where the plan has no clearance
         to spare it may use the share that tracking error may. Failing that, the arm is held where it is.
 
@@ -157,12 +236,16 @@ class Run:
             pace: The share of the plan's rate at which it does so.
         """
         start = self.plan_progress.commanded(now)
-        if start < self.trajectory.duration:
-            paced = self.trajectory if pace == 1 else self.trajectory.scaled(pace)
+        stage = int(self._path.index_at(start))
+        is_at_event = stage % 2 == 1
+        if start < self.trajectory.duration and not is_at_event:
+            path = self._up_to_stage_end[stage]
+            paced = path if pace == 1 else path.scaled(pace)
             stop = brake(paced, start / pace, self._robot.limits, lead)
+            certified = self._path.stages[stage].checker
             for share in (1.0, _KEPT):
                 with contextlib.suppress(PlanningError):
-                    certify_with(self._certified.relaxed(share), stop, start_is_proved=True)
+                    certify_with(certified.relaxed(share), stop, start_is_proved=True)
                     return stop
         return Trajectory.at_rest(self._robot.joint_names, self.trajectory.sample(start), _HOLD)
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
-MAX_WAITING_BYTES = 256 << 20
+MAX_WAITING_BYTES = 256 << 20  # on each topic
+
+MarkerTopic = Literal["markers", "objects"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,8 @@ class Batch:
 
     Attributes:
         written: The newest YAML, which replaces all before it.
-        markers, transforms: In their order, since each changes a part.
+        markers, objects, transforms: In their order, since each changes a part.
+        final_stage: If a job ended after these messages, the stage that says where it left the objects.
         since: When the first of them arrived.
         number: Counts the batches.
     """
@@ -29,7 +34,9 @@ class Batch:
     number: int
     written: bytes | Loss | None = None
     markers: list[bytes | Loss] = field(default_factory=list)
+    objects: list[bytes | Loss] = field(default_factory=list)
     transforms: list[bytes] = field(default_factory=list)
+    final_stage: int | None = None
     since: float = math.inf
 
 
@@ -40,10 +47,9 @@ class SceneBacklog:
         self._gathering = Batch(1)
         self._reading: Batch | None = None
         self._finished = 0
-        self._waiting_bytes = 0
-        # The last on each topic. Saying it again changes nothing.
-        self._written: bytes | Loss | None = None
-        self._markers: bytes | Loss | None = None
+        self._waiting_bytes: Counter[str] = Counter()
+        # The last on each topic that has spoken, by its field of a batch. Saying it again changes nothing.
+        self._last: dict[str, bytes | Loss | None] = {}
 
     @property
     def since(self) -> float:
@@ -63,22 +69,29 @@ class SceneBacklog:
         return self._finished >= number
 
     def add_written(self, message: bytes, arrived: float) -> None:
-        if message != self._written:
-            self._written = self._gathering.written = message
+        if message != self._last.get("written"):
+            self._last["written"] = self._gathering.written = message
             self.ask(arrived)
 
-    def add_markers(self, message: bytes | Loss, arrived: float) -> None:
-        if message == self._markers:
+    def add_markers(self, message: bytes | Loss, arrived: float, topic: MarkerTopic = "markers") -> None:
+        if message == self._last.get(topic):
             return
+        waiting = getattr(self._gathering, topic)
         if isinstance(message, bytes):
-            self._waiting_bytes += len(message)
-        if self._waiting_bytes > MAX_WAITING_BYTES:
-            self._gathering.markers.clear()
-            self._waiting_bytes = 0
+            self._waiting_bytes[topic] += len(message)
+        if self._waiting_bytes[topic] > MAX_WAITING_BYTES:
+            waiting.clear()
+            self._waiting_bytes[topic] = 0
             message = Loss(f"more than {MAX_WAITING_BYTES >> 20} MiB waited to be read")
-        self._markers = message
-        self._gathering.markers.append(message)
+        self._last[topic] = message
+        waiting.append(message)
         self.ask(arrived)
+
+    def end_job(self, final_stage: int, now: float) -> None:
+        """A job has moved objects, so a message that repeats their old places is news again."""
+        self._gathering.final_stage = final_stage
+        self._last = dict.fromkeys(self._last)
+        self.ask(now)
 
     def add_transforms(self, message: bytes, arrived: float) -> None:
         self._gathering.transforms.append(message)
@@ -92,7 +105,7 @@ class SceneBacklog:
         """Begin to read all that has gathered."""
         batch = self._reading = self._gathering
         self._gathering = Batch(batch.number + 1)
-        self._waiting_bytes = 0
+        self._waiting_bytes.clear()
         return batch
 
     def finish(self) -> None:
@@ -104,8 +117,9 @@ class SceneBacklog:
     def lose_all_read(self, loss: Loss) -> None:
         """The reader has forgotten the scene. The next one must not take it for empty."""
         batch = self._gathering
-        if self._written is not None and batch.written is None:
-            self._written = batch.written = loss
-        if self._markers is not None:
-            batch.markers.insert(0, loss)
-            self._markers = loss
+        if "written" in self._last and batch.written is None:
+            self._last["written"] = batch.written = loss
+        for topic in ("markers", "objects"):
+            if topic in self._last:
+                getattr(batch, topic).insert(0, loss)
+                self._last[topic] = loss

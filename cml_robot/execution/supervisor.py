@@ -48,13 +48,25 @@ class Supervisor:
     """
 
     def __init__(
-        self, run: Run, arm: ArmState, controller: Controller, gripper: GripperController | None, host: Host
+        self,
+        run: Run,
+        arm: ArmState,
+        controller: Controller,
+        gripper: GripperController | None,
+        host: Host,
+        fingers: ArmState | None = None,
     ) -> None:
+        """
+        Args:
+            fingers: The state of the gripper's joints, which a job needs if the robot has fingers.
+        """
+        run.check_fingers(fingers, host.clock())
         self.run = run
         self.reason = ""
         self._arm = arm
         self._controller = controller
         self._gripper = gripper
+        self._fingers = fingers
         self._host = host
         self._ended = False
         self._arrived_at: float | None = None
@@ -161,9 +173,10 @@ class Supervisor:
             self.stop(str(error), arm.arrived)
             return False
         self._work_gripper()
+        fingers_are_right = self.run.check_fingers(self._fingers, now)
         if is_at_end and not controller_finished and self.run.progress.overdue(now):
             raise ExecutionError("the arm is at the plan's end, but the controller gives no result")
-        return is_at_end and controller_finished
+        return is_at_end and controller_finished and fingers_are_right
 
     def _work_gripper(self) -> None:
         gripper = self._gripper

@@ -4,11 +4,40 @@ import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.fingers import FINGER_TIMEOUT
 from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.simulation.simulator import Simulator
 from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 
 TICK = Simulator.time_step
+
+
+class Fingers:
+    """A Panda's gripper, whose fingers move at ``speed`` m/s and come to rest at ``grasping`` m when they close."""
+
+    def __init__(self, position=0.04, grasping=0.015, speed=0.05):
+        self.position = position
+        self.target = position
+        self.grasping = grasping
+        self.speed = speed
+        self.silent = False
+        self.commands = []
+        self.state = ArmState(["panda_finger_joint1"], FINGER_TIMEOUT)
+        self._reported = 0.0
+
+    def send(self, closes):
+        self.commands.append(closes)
+        self.target = self.grasping if closes else 0.04
+
+    def finished(self):
+        return True
+
+    def report(self, now):
+        most = self.speed * (now - self._reported)
+        self.position += np.clip(self.target - self.position, -most, most)
+        self._reported = now
+        if not self.silent:
+            self.state.update(self.state.joint_names, [self.position], [], now)
 
 
 class Bench:
@@ -34,10 +63,11 @@ class Bench:
         self._model = TrajectoryController(self._names, run.trajectory.positions[0])
         self._scaled_time = 0.0
         self._under_way = []
+        self._fingers = gripper if isinstance(gripper, Fingers) else None
         self.arm = ArmState(self._names, 0.5)
         self._report()
         host = Host(self._announce, str, lambda: "the cable is out", lambda: self.now)
-        self.supervisor = Supervisor(run, self.arm, self, gripper, host)
+        self.supervisor = Supervisor(run, self.arm, self, gripper, host, getattr(gripper, "state", None))
 
     @property
     def position(self):
@@ -88,6 +118,8 @@ class Bench:
         self.events.append({"event": event, **details})
 
     def _report(self):
+        if self._fingers is not None:
+            self._fingers.report(self.now)
         if not self.silent:
             positions, velocities, _ = self._model.sample(self._scaled_time)
             self.arm.update(self._names, positions + self.offset, self.pace * velocities, self.now)

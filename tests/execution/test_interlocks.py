@@ -6,6 +6,7 @@ import pytest
 from cml_robot.errors import ExecutionError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import check_plan, check_start
+from cml_robot.execution.run import Run
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
@@ -30,21 +31,34 @@ def test_a_certificate_is_not_taken_on_trust(panda, plan):
 
 
 @pytest.mark.parametrize(
-    ("offset", "speed", "now", "scene", "cause"),
+    ("offset", "speed", "now", "cause"),
     [
-        (0.3, 0.0, 0.1, Scene(), "panda_joint3 is off by 0.300"),
-        (0.0, 0.1, 0.1, Scene(), "moving: panda_joint3"),
-        (0.0, 0.0, 0.6, Scene(), "no joint state"),
-        (0.0, 0.0, 0.1, Scene(clearance=0.02), "scene has changed"),
+        (0.3, 0.0, 0.1, "panda_joint3 is off by 0.300"),
+        (0.0, 0.1, 0.1, "moving: panda_joint3"),
+        (0.0, 0.0, 0.6, "no joint state"),
     ],
 )
-def test_the_world_must_be_as_planned(panda, plan, offset, speed, now, scene, cause):
+def test_the_arm_must_rest_at_the_start(panda, plan, offset, speed, now, cause):
     arm = ArmState(panda.joint_names, timeout=0.5)
     arm.update(panda.joint_names, panda.home, [], now=0.0)
-    check_start(plan, Scene(), arm, now=0.1)
+    check_start(plan, arm, now=0.1)
     arm.update(["panda_joint3"], [panda.home[2] + offset], [speed], now=0.0)
     with pytest.raises(ExecutionError, match=cause):
-        check_start(plan, scene, arm, now)
+        check_start(plan, arm, now)
+
+
+def test_the_scene_and_what_is_held_must_be_as_planned(panda, plan):
+    proof = Run(panda, plan, 1.0).proof
+    proof.check_start(Scene())
+    with pytest.raises(ExecutionError, match="scene has changed"):
+        proof.check_start(Scene(clearance=0.02))
+    ball = Sphere((0, 0, 0.05), 0.01, name="ball")
+    with pytest.raises(ExecutionError, match="scene has changed"):
+        proof.check_start(Scene(), holding=[ball])
+    with pytest.raises(ExecutionError, match="holds something else"):
+        proof.reconciled(Scene(), 1.0, holding=[ball])
+    with pytest.raises(ExecutionError, match="what it holds"):
+        Run(panda, plan, 1.0, holding=[ball])
 
 
 def test_joint_states_are_merged_by_name_and_bad_values_refresh_nothing():

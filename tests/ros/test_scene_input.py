@@ -1,20 +1,25 @@
+import numpy as np
 import pytest
+import yaml
 
 pytest.importorskip("rclpy")
 
-from geometry_msgs.msg import Vector3
+from geometry_msgs.msg import Point, Vector3
 from rclpy.serialization import serialize_message
-from std_msgs.msg import Header
+from std_msgs.msg import Header, String
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
+from cml_robot.execution.run import Run
 from cml_robot.execution.scene_backlog import Batch
 from cml_robot.geometry.shapes import Box, Cylinder, Sphere
 from cml_robot.ros.conversions import formats
 from cml_robot.ros.conversions.scene_input import SceneInput
-from cml_robot.ros.nodes.scene_reader import Question, SceneReader
+from cml_robot.ros.nodes.scene_reader import Question, SceneReader, Verdict
 from cml_robot.ros.runtime.arrivals import Gaps
 from cml_robot.scene.frames import Frames
+from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.scene import Scene
 
 
 def marker(kind=Marker.CUBE, scale=(0.2, 0.2, 0.2), **fields):
@@ -108,3 +113,90 @@ def test_an_obstacle_follows_its_frame_once_that_is_known():
     for height in (1.0, 2.0):
         frames.add("base", "camera", (0, 0, height), (0, 0, 0, 1))
         assert given.scene().obstacles[0].position == (0, 0, height)
+
+
+def tracked(name, position, kind=Marker.CUBE, **fields):
+    found = marker(kind, ns=name, **fields)
+    found.pose.position = Point(**dict(zip("xyz", map(float, position))))
+    return found
+
+
+def test_a_marker_places_the_yamls_object_of_its_name_or_is_one():
+    given = SceneInput(Frames(["base"]))
+    given.apply_yaml(
+        "objects: [{name: cup, shape: sphere, radius: 0.03, position: [1, 0, 0], symmetry: round}]"
+    )
+    markers = [tracked("cup", (0, 1, 0)), tracked("box", (0, 2, 0)), tracked("spot", (0, 3, 0), Marker.ARROW)]
+    given.apply_objects(MarkerArray(markers=markers))
+    cup, box, spot = given.scene().objects
+    assert (cup.shape, cup.symmetry) == (Sphere((0, 1, 0), 0.03, name="cup"), "round")
+    assert box.shape == Box((0, 2, 0), (0.2, 0.2, 0.2), name="box")
+    assert (spot.position, spot.shape) == ((0, 3, 0), None)
+    given.apply_objects(MarkerArray(markers=[marker(action=Marker.DELETEALL)]))
+    assert [thing.position for thing in given.objects()] == [(1, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (marker(), "ns must be"),
+        (marker(Marker.MESH_RESOURCE, ns="mug"), "'mug' on /cml/objects.*type 10"),
+        (marker(ns="cup", id=1), "several ids are named 'cup'"),
+    ],
+)
+def test_an_object_that_is_not_understood_blocks_the_scene(bad, cause):
+    given = SceneInput(Frames(["base"]))
+    given.apply_objects(MarkerArray(markers=[marker(ns="cup"), bad]))
+    with pytest.raises(InputError, match=cause):
+        given.scene()
+
+
+def test_what_is_held_and_the_options_pass_between_nodes():
+    given = SceneInput(Frames(["base"]))
+    given.apply_yaml("{holding: [{shape: sphere, radius: 0.02, position: [0, 0, 0.1]}], pace: steady}")
+    setup = formats.Setup.from_bytes(given.setup().to_bytes())
+    assert setup == formats.Setup(Scene(), (Sphere((0, 0, 0.1), 0.02),), "pace: steady\n")
+    given.apply_yaml("paec: steady")
+    with pytest.raises(InputError, match="unknown key 'paec'.*pace"):
+        given.setup()
+
+
+@pytest.fixture
+def read_job(panda, pick_plan):
+    """Asks a reader that has the shipped job's scene and is ready to run it."""
+
+    def read(*objects, reached=None, written=None, **batch):
+        messages = [serialize_message(MarkerArray(markers=objects))] if objects else []
+        text = written and serialize_message(String(data=yaml.safe_dump(written)))
+        return reader(Question(Batch(1, text, objects=messages, **batch), reached=reached))
+
+    reader = SceneReader(panda, Frames(["base"]))
+    read(written=scene_to_dict(pick_plan.scene))
+    assert not reader(Question(Batch(2), Run(panda, pick_plan, 1.0).proof)).mismatch
+    return read
+
+
+def test_a_trackers_noise_is_no_news_and_costs_a_run_no_proof(read_job, pick_plan):
+    def tray(offset):
+        return tracked("tray", np.add(pick_plan.scene.object("tray").position, [offset, 0, 0]), Marker.ARROW)
+
+    verdict = read_job(tray(0.001))
+    assert verdict.is_noise and not verdict.mismatch
+    assert read_job(tray(-0.001), reached=1.0) == Verdict()
+    assert "tray has moved" in read_job(tray(0.02), reached=1.0).objection
+    assert "at tray" in read_job().mismatch
+
+
+def test_after_a_job_its_object_is_where_it_was_put_until_it_is_reported(read_job, pick_plan):
+    def block(verdict):
+        return formats.objects_from_bytes(verdict.objects)[0].position
+
+    assert block(read_job(final_stage=4))[:2] == pytest.approx((0.56, -0.24), abs=0.005)
+    assert block(read_job(written=scene_to_dict(pick_plan.scene))) == (0.42, 0.27, 0.1)
+
+
+def test_an_object_left_in_the_hand_blocks_the_scene_until_the_user_says_what_it_holds(read_job, pick_plan):
+    written = scene_to_dict(pick_plan.scene)
+    assert "left block in the hand" in read_job(final_stage=2).problem
+    assert read_job(written=written).problem
+    assert not read_job(written=written | {"holding": []}).problem

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cml_robot.geometry.shapes import Shape
+from cml_robot.scene.mappings import (
+    as_objects,
+    object_to_dict,
+    scene_from_dict,
+    scene_to_dict,
+    shape_from_dict,
+    shape_to_dict,
+)
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Execution
 from cml_robot.util import archive
@@ -10,12 +22,53 @@ from cml_robot.util import archive
 _VERSION = 1
 
 
+@dataclass(frozen=True)
+class Setup:
+    """All that the scene's topics say.
+
+    Attributes:
+        holding: What is fixed to the tool, posed in its frame.
+        options: A task file's options for the motion, as YAML; empty if there are none.
+    """
+
+    scene: Scene
+    holding: tuple[Shape, ...] = ()
+    options: str = ""
+
+    def to_bytes(self) -> bytes:
+        # A node that knows neither of the two further keys refuses only the scenes that have them.
+        meta = scene_to_dict(self.scene)
+        if self.holding:
+            meta["holding"] = [shape_to_dict(shape) for shape in self.holding]
+        if self.options:
+            meta["options"] = self.options
+        return archive.pack("scene", _VERSION, meta, {})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Setup:
+        meta, _ = archive.unpack(data, "scene", _VERSION)
+        with archive.reading("scene"):
+            holding = tuple(shape_from_dict(item, "the scene: holding") for item in meta.pop("holding", ()))
+            options = str(meta.pop("options", ""))
+        return cls(scene_from_dict(meta, "the scene"), holding, options)
+
+
 def scene_to_bytes(scene: Scene) -> bytes:
-    return archive.pack("scene", _VERSION, scene_to_dict(scene), {})
+    return Setup(scene).to_bytes()
 
 
 def scene_from_bytes(data: bytes) -> Scene:
-    return scene_from_dict(archive.unpack(data, "scene", _VERSION)[0], "the scene")
+    return Setup.from_bytes(data).scene
+
+
+def objects_to_bytes(objects: Sequence[SceneObject]) -> bytes:
+    return archive.pack("objects", _VERSION, {"objects": [object_to_dict(thing) for thing in objects]}, {})
+
+
+def objects_from_bytes(data: bytes) -> tuple[SceneObject, ...]:
+    meta, _ = archive.unpack(data, "objects", _VERSION)
+    with archive.reading("objects"):
+        return as_objects(meta["objects"], "the objects")
 
 
 def execution_to_bytes(execution: Execution) -> bytes:

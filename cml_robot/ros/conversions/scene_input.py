@@ -2,120 +2,141 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
+import yaml
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
-from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
-from cml_robot.ros.conversions.messages import position_and_orientation
+from cml_robot.planning.task_file import OPTION_KEYS
+from cml_robot.ros.conversions.formats import Setup
+from cml_robot.ros.conversions.markers import MarkerSet, object_from_marker, obstacle_from_marker
 from cml_robot.ros.runtime import names
 from cml_robot.scene.frames import Frames
-from cml_robot.scene.mappings import scene_from_dict
+from cml_robot.scene.mappings import SCENE_KEYS, scene_from_dict, shape_from_dict
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
-from cml_robot.util.fields import load_yaml, located
+from cml_robot.util.fields import Fields, load_yaml
+
+Part = TypeVar("Part")
 
 _NAMED_PROBLEMS = 5
 
 
-@dataclass
-class _Obstacle:
-    """A marker, and what it was made into under one version of the frames."""
-
-    marker: Marker
-    shape: Shape | InputError | None = None
-    frames_version: int = -1
-
-
 class SceneInput:
-    """The union of both topics. What is not understood is kept, as a problem, until replaced or deleted."""
+    """The union of the topics. What is not understood is kept, as a problem, until replaced or deleted."""
 
     def __init__(self, frames: Frames) -> None:
-        self._frames = frames
-        self._markers: dict[tuple[str, int], _Obstacle] = {}
-        self._written: Scene | InputError = Scene()
-        self._marker_loss: InputError | None = None
+        self._obstacles = MarkerSet(names.OBSTACLES, "obstacle", frames, obstacle_from_marker)
+        self._tracked = MarkerSet(names.OBJECTS, "object", frames, object_from_marker)
+        self._written: Setup | InputError = Setup(Scene())
+        self._put_down: dict[str, SceneObject] = {}  # by a job, and not reported since
+        self._in_hand = ""  # the object that a job did not let go of
 
     def apply_markers(self, message: MarkerArray) -> None:
+        self._obstacles.apply(message)
+
+    def apply_objects(self, message: MarkerArray) -> None:
+        self._tracked.apply(message)
         for marker in message.markers:
-            key = (marker.ns, marker.id)
-            if marker.action == Marker.DELETEALL:
-                self._delete_all(marker.ns)
-            elif marker.action == Marker.DELETE:
-                self._markers.pop(key, None)
-            else:
-                self._markers[key] = _Obstacle(marker)
+            if marker.action == Marker.ADD:
+                self._put_down.pop(marker.ns, None)
 
     def apply_yaml(self, text: str) -> None:
         """Replace the earlier YAML."""
         where = f"/{names.SCENE}"
         try:
-            self._written = scene_from_dict(load_yaml(text, where), where)
+            given = Fields(load_yaml(text, where), where, (*SCENE_KEYS, "holding", *OPTION_KEYS))
+            self._written = _read_setup(given)
         except InputError as error:
             self._written = error
+            return
         except Exception as error:  # whatever went wrong, the earlier YAML no longer holds
             self._written = InputError(f"{where}: {error!r}")
+            return
+        if "holding" in given:
+            self._in_hand = ""
+        tracked = {thing.name for thing in self._tracked if isinstance(thing, SceneObject)}
+        for thing in self._written.scene.objects:
+            if thing.name not in tracked:
+                self._put_down.pop(thing.name, None)
+
+    def apply_job(self, put_down: Sequence[SceneObject], in_hand: str) -> None:
+        """Take in where a job has left objects, and the name of the one that it still holds, if any."""
+        self._put_down |= {thing.name: thing for thing in put_down}
+        self._in_hand = in_hand
 
     def lose_yaml(self, cause: str) -> None:
         """The scene is unknown until the next YAML."""
         self._written = InputError(f"/{names.SCENE}: {cause}")
 
     def lose_markers(self, cause: str) -> None:
-        """The scene is unknown until all markers are deleted."""
-        self._marker_loss = InputError(
-            f"/{names.OBSTACLES}: {cause}; send DELETEALL without a namespace, and then every obstacle"
-        )
+        """The scene is unknown until all obstacles' markers are deleted."""
+        self._obstacles.lose(cause)
+
+    def lose_objects(self, cause: str) -> None:
+        """The scene is unknown until all objects' markers are deleted."""
+        self._tracked.lose(cause)
+
+    def objects(self) -> tuple[SceneObject, ...]:
+        """Where they stand now. Raises ``InputError`` while that is not understood.
+
+        A marker gives the pose of the YAML's object of its name, and its shape unless the YAML has one.
+        """
+        (written,) = _understood([self._written])
+        objects = {thing.name: thing for thing in written.scene.objects}
+        tracked: set[str] = set()
+        for report in _understood(self._tracked):
+            if report.name in tracked:
+                raise InputError(
+                    f"/{names.OBJECTS}: markers of several ids are named '{report.name}'; an object is one marker"
+                )
+            tracked.add(report.name)
+            described = objects.get(report.name, report)
+            shape = described.shape or report.shape
+            objects[report.name] = replace(
+                report, shape=shape, symmetry=described.symmetry, mass=described.mass
+            )
+        for name in objects.keys() & self._put_down.keys():
+            objects[name] = objects[name].at(self._put_down[name].pose)
+        return tuple(objects.values())
+
+    def setup(self) -> Setup:
+        """Raises ``InputError`` while any part is not understood."""
+        markers = list(self._obstacles)
+        _understood([self._written, *markers, *self._tracked])
+        if self._in_hand:
+            raise InputError(
+                f"the last run may have left {self._in_hand} in the hand; say on /{names.SCENE} what the hand is "
+                "'holding', or 'holding: []' if it is empty, and where the objects are"
+            )
+        (written,) = _understood([self._written])
+        obstacles = [*written.scene.fixed_obstacles, *_understood(markers)]
+        return replace(written, scene=replace(written.scene, obstacles=obstacles, objects=self.objects()))
 
     def scene(self) -> Scene:
-        """Raises ``InputError`` while any part is not understood."""
-        parts = [self._written, self._marker_loss, *map(self._placed, self._markers.values())]
-        if problems := [str(part) for part in parts if isinstance(part, InputError)]:
-            named = "; ".join(problems[:_NAMED_PROBLEMS])
-            if len(problems) > _NAMED_PROBLEMS:
-                named += f"; and {len(problems) - _NAMED_PROBLEMS} more"
-            raise InputError(f"the scene is not understood; replace or delete: {named}")
-        assert isinstance(self._written, Scene)
-        markers = [part for part in parts if isinstance(part, Shape)]
-        return replace(self._written, obstacles=[*self._written.obstacles, *markers])
-
-    def _delete_all(self, namespace: str) -> None:
-        """As in RViz, a namespace confines the deletion."""
-        if namespace:
-            self._markers = {key: kept for key, kept in self._markers.items() if kept.marker.ns != namespace}
-        else:
-            self._markers = {}
-            self._marker_loss = None
-
-    def _placed(self, obstacle: _Obstacle) -> Shape | InputError:
-        if obstacle.shape is None or obstacle.frames_version != self._frames.version:
-            obstacle.frames_version = self._frames.version
-            try:
-                obstacle.shape = self._shape(obstacle.marker)
-            except InputError as error:
-                obstacle.shape = error
-        return obstacle.shape
-
-    def _shape(self, marker: Marker) -> Shape:
-        name = f"{marker.ns or 'marker'}/{marker.id}"
-        position, orientation = position_and_orientation(marker.pose)
-        x = marker.scale.x
-        y = marker.scale.y
-        z = marker.scale.z
-        with located(f"obstacle '{name}' on /{names.OBSTACLES}"):
-            if marker.action != Marker.ADD:
-                raise InputError(f"its action {marker.action} is not ADD, DELETE or DELETEALL")
-            position, orientation = self._frames.to_base(marker.header.frame_id, position, orientation)
-            if marker.type == Marker.CUBE:
-                return Box(position, (x, y, z), orientation=orientation, name=name)
-            if marker.type == Marker.SPHERE:
-                return Sphere(position, _radius(x, y, z), name=name)
-            if marker.type == Marker.CYLINDER:
-                return Cylinder(position, _radius(x, y), z, orientation=orientation, name=name)
-            raise InputError(f"its type {marker.type} is not CUBE, SPHERE or CYLINDER")
+        """That of ``setup``."""
+        return self.setup().scene
 
 
-def _radius(*diameters: float) -> float:
-    if not all(math.isclose(diameter, diameters[0], rel_tol=1e-6) for diameter in diameters):
-        raise InputError(f"it must be round, but its scale gives the diameters {diameters}")
-    return max(diameters) / 2
+def _read_setup(given: Fields) -> Setup:
+    where = given.where
+    scene = scene_from_dict({key: given[key] for key in SCENE_KEYS if key in given}, where)
+    held = enumerate(given.sequence("holding"))
+    holding = tuple(shape_from_dict(item, f"{where}: holding[{index}]") for index, item in held)
+    # They bear on planning alone, so they are judged there.
+    options = {key: given[key] for key in OPTION_KEYS if key in given}
+    return Setup(scene, holding, yaml.safe_dump(options) if options else "")
+
+
+def _understood(parts: Iterable[Part | InputError]) -> list[Part]:
+    """The parts, unless some are errors."""
+    listed = list(parts)
+    if problems := [str(part) for part in listed if isinstance(part, InputError)]:
+        named = "; ".join(problems[:_NAMED_PROBLEMS])
+        if len(problems) > _NAMED_PROBLEMS:
+            named += f"; and {len(problems) - _NAMED_PROBLEMS} more"
+        raise InputError(f"the scene is not understood; replace or delete: {named}")
+    return [part for part in listed if not isinstance(part, InputError)]

@@ -43,8 +43,12 @@ class _Throttle(ReentrantCallbackGroup):
         self._left = _BURST
 
 
-def watch_arm(node: CmlNode, robot: Robot) -> ArmState:
-    """Return a state that follows the joint states, stamped with ``time.monotonic()`` on arrival."""
+def watch_arm(node: CmlNode, robot: Robot, fingers: ArmState | None = None) -> ArmState:
+    """Return a state that follows the joint states, stamped with ``time.monotonic()`` on arrival.
+
+    Args:
+        fingers: The state of the gripper's joints, to keep up to date too.
+    """
     timeout = node.setting("state_timeout", 0.5, "Seconds after which a joint's state is stale")
     state = ArmState(robot.joint_names, timeout)
 
@@ -59,6 +63,8 @@ def watch_arm(node: CmlNode, robot: Robot) -> ArmState:
         now = time.monotonic()
         state.queued = max(0.0, now - arrived)
         state.update(message.name, message.position, message.velocity, now)
+        if fingers is not None:
+            fingers.update(message.name, message.position, message.velocity, now)
         if stamp := seconds(message.header.stamp):
             state.note_stamp(stamp, arrived)
             state.clock_offset = stamp - node.get_clock().now().nanoseconds * 1e-9

@@ -6,31 +6,38 @@ import math
 import time
 
 from action_msgs.msg import GoalStatus
-from builtin_interfaces.msg import Duration
+from rclpy.duration import Duration
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from cml_robot.errors import ExecutionError
+from cml_robot.robot.gripper import Gripper
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.drivers.commanding import Channel, Goal
 from cml_robot.ros.runtime.node import CmlNode
 
-_STROKE = Duration(nanosec=800_000_000)  # within the second for which the arm rests
+_STROKE = 0.8  # share of the arm's rest, and of a second at most
 _RESULT = 5.0  # s for a goal to end; no more than the supervisor waits after the arm has arrived
 _OPEN_ENOUGH = 0.1  # share of the travel by which an end stop may come early
 
 
 class GripperChannel(Channel):
-    """A gripper's action or topic, as the supervisor's ``GripperController``."""
+    """A gripper's action or topic, as the supervisor's ``GripperController``.
+
+    Attributes:
+        wait: For how long the arm rests at an event, s. A stroke by topic fits into that.
+    """
 
     def __init__(self, node: CmlNode, robot: Robot, controller: str, simulated: bool) -> None:
         action = node.setting("gripper_action", "gripper_cmd", "The gripper controller's GripperCommand")
         super().__init__(node, controller, action, "GripperCommand", simulated)
         self._joint = node.setting("gripper_joint", next(iter(robot.held_joints), ""), "The joint to command")
         held = float(robot.held_joints.get(self._joint, 0.0))
-        self._open = node.setting("gripper_open", held, "Position of the open gripper, m or rad")
-        self._closed = node.setting("gripper_closed", 0.0, "Position of the closed gripper, m or rad")
+        opened, closed = _ends(robot.gripper, self._joint) or (held, 0.0)
+        self._open = node.setting("gripper_open", opened, "Position of the open gripper, m or rad")
+        self._closed = node.setting("gripper_closed", closed, "Position of the closed gripper, m or rad")
         self._effort = node.setting("gripper_effort", 20.0, "max_effort of a GripperCommand, N")
         self._closing = False
+        self.wait = 1.0
 
     async def connect(self, interface: str) -> None:
         if self._open == self._closed or not math.isfinite(self._open - self._closed):
@@ -49,7 +56,8 @@ class GripperChannel(Channel):
             goal.command.max_effort = self._effort
             self.goal = Goal(self._client, goal)
         else:
-            point = JointTrajectoryPoint(positions=[position], time_from_start=_STROKE)
+            stroke = Duration(seconds=_STROKE * min(self.wait, 1.0)).to_msg()
+            point = JointTrajectoryPoint(positions=[position], time_from_start=stroke)
             self._publisher.publish(JointTrajectory(joint_names=[self._joint], points=[point]))
 
     def finished(self) -> bool:
@@ -73,3 +81,11 @@ class GripperChannel(Channel):
             verb = "close" if self._closing else "open"
             raise ExecutionError(f"the gripper failed to {verb}; it is at {result.position:.3f}")
         return True
+
+
+def _ends(gripper: Gripper, joint: str) -> tuple[float, float] | None:
+    """The open and the closed position of a joint, rad or m, if it moves the model's fingers."""
+    if not gripper.fingers or joint not in gripper.joint_names:
+        return None
+    index = gripper.joint_names.index(joint)
+    return float(gripper.opened[index]), float(gripper.closed[index])

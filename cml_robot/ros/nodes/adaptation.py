@@ -15,6 +15,7 @@ from trajectory_msgs.msg import JointTrajectory
 from cml_robot.errors import CmlError, InputError, PlanningError
 from cml_robot.planning import Task, ToolGoal, plan, warm_up
 from cml_robot.planning.planner import DEFAULT_BUDGET
+from cml_robot.planning.task_file import OPTION_KEYS, motion_options
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound, risk_statement
 from cml_robot.ros.conversions import formats, messages
@@ -29,7 +30,7 @@ from cml_robot.safety.plan import Plan
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
 from cml_robot.util.arrays import Array
-from cml_robot.util.fields import located
+from cml_robot.util.fields import Fields, load_yaml, located
 
 
 class Adaptation(CmlNode):
@@ -126,7 +127,7 @@ class Adaptation(CmlNode):
         shown = await self._reference.current()
         await self.settle()
         known_scene = await self._scene.current()  # last, so that it is the newest
-        scene = formats.scene_from_bytes(known_scene.data)
+        setup = formats.Setup.from_bytes(known_scene.data)
         prior = self._prior(shown.skill) if self.get_parameter("use_prior").value else None
         if not shown.data and prior is None:
             raise NotReady(
@@ -134,18 +135,27 @@ class Adaptation(CmlNode):
                 "cml_fitter's parameter 'skill' chooses another skill"
             )
         reference = Reference.from_bytes(shown.data) if shown.data else None
+        where = f"/{names.SCENE}"
+        with located(f"{where}: holding"):
+            robot = await self.in_background(partial(self._robot.holding, setup.holding))
+        given = Fields(load_yaml(setup.options, where) or {}, where, OPTION_KEYS)
+        options = motion_options(given, robot)
+        if (goal := self._read_goal()) is not None:
+            options["goal"] = goal
         await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)
         self._arm.check_fresh(time.monotonic())
+        scene = setup.scene
         return Task(
-            self._robot,
+            robot,
             reference,
-            scene.obstacles,
+            scene.fixed_obstacles,
             start=self._arm.positions,
-            goal=self._read_goal(),
             clearance=scene.clearance,
             prior=prior,
             regions=scene.regions,
             risk=scene.risk,
+            objects=scene.objects,
+            **options,
         )
 
     def _read_goal(self) -> ToolGoal | Array | None:
@@ -167,8 +177,10 @@ def _plan_answer(result: Plan, reference: Reference | None) -> str:
     clearance = lower_bound(float(result.certificate.clearance))
     answer = (
         f"certified {result.trajectory.duration:.1f} s of motion with {clearance} of clearance, "
-        f"from {takes} demonstration(s) and {len(result.scene.obstacles)} obstacle(s)"
+        f"from {takes} demonstration(s) and {len(result.scene.fixed_obstacles)} obstacle(s)"
     )
+    if result.scene.objects:
+        answer += f", among {len(result.scene.objects)} object(s)"
     if result.risk:
         answer += f"; {risk_statement(result.risk)}"
     reference_notes = reference.notes if reference else ()

@@ -13,7 +13,10 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.fingers import FINGER_TIMEOUT
 from cml_robot.execution.interlocks import check_start
+from cml_robot.execution.planned_objects import OBJECT_TOLERANCE
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
 from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.ros.drivers import arm
@@ -41,7 +44,8 @@ class Executor(CmlNode):
         super().__init__("cml_executor")
         self._robot = self.load_robot()
         self._simulated = arm.is_simulated(self)
-        self._arm = arm.watch_arm(self, self._robot)
+        self._fingers = ArmState(self._robot.gripper.joint_names, FINGER_TIMEOUT)
+        self._arm = arm.watch_arm(self, self._robot, self._fingers)
         controller = self.setting("controller", names.CONTROLLER, "Name of the joint trajectory controller")
         self._executing = False
         self._enabled = self._simulated
@@ -53,7 +57,12 @@ class Executor(CmlNode):
         self._channel = ArmChannel(self, controller, self._simulated)
         gripper = self.setting("gripper_controller", "", "Name of the gripper's controller; empty for none")
         self._gripper = GripperChannel(self, self._robot, gripper, self._simulated) if gripper else None
-        self._scene = SceneKeeper(self, self._robot, self._simulated, self._moving, self._stop)
+        self._job_gripper = self._gripper
+        if self._gripper is None and self._simulated and self._robot.gripper.fingers:
+            self._job_gripper = GripperChannel(self, self._robot, names.SIMULATED_GRIPPER, simulated=True)
+        self._scene = SceneKeeper(
+            self, self._robot, self._simulated, self._moving, self._stop, self._object_tolerance
+        )
         self.serve(names.EXECUTE, self._serve_execute)
         time_requests(self.serve(names.STOP, self._serve_stop), self._announce_stop)
         time_requests(self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop)
@@ -68,6 +77,9 @@ class Executor(CmlNode):
         self.setting("scene_timeout", SCENE_TIMEOUT, meaning, changeable=True)
         deviation = self.setting("max_deviation", MAX_DEVIATION, "Distance off the path that stops a joint")
         self._max_deviation = positive(deviation, "max_deviation")
+        meaning = "Metres from its planned place within which an object counts as unmoved"
+        tolerance = self.setting("object_tolerance", OBJECT_TOLERANCE, meaning)
+        self._object_tolerance = positive(tolerance, "object_tolerance", allow_zero=True)
         for name, check in _CHECKS.items():
             check(self.get_parameter(name).value)
         self.add_on_set_parameters_callback(_check_settings)
@@ -110,6 +122,7 @@ class Executor(CmlNode):
             self._supervisor = None
             if self._scene.finding:
                 supervisor.reason += f"; {self._scene.finding}"
+            await self._scene.end_run(supervisor.run)
             await self._report(supervisor)
         finally:
             self._executing = False
@@ -131,11 +144,15 @@ class Executor(CmlNode):
             raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
         speed = self.get_parameter("speed").value
         interface = self.get_parameter("interface").value
-        run = await self.in_background(partial(Run, self._robot, plan, speed, self._max_deviation))
+        tolerances = (self._max_deviation, self._object_tolerance)
+        run = await self.in_background(
+            partial(Run, self._robot, plan, speed, *tolerances, self._scene.holding)
+        )
         self._scene.expect(run, self.get_parameter("scene_timeout").value)
-        gripper = self._gripper if plan.gripper else None
+        gripper = self._gripper_for(plan)
         await self._channel.connect(interface)
         if gripper is not None:
+            gripper.wait = run.gripper_wait
             await gripper.connect("topic" if interface == "topic" else "auto")
         await self.settle()
         await self._scene.until_read(cancelled=lambda: self._stop_reason)
@@ -143,16 +160,23 @@ class Executor(CmlNode):
         if self._stop_reason:
             raise ExecutionError(f"stopped before the start: {self._stop_reason}")
         self._check_joint_states()
-        check_start(plan, self._scene.understood(), self._arm, time.monotonic())
+        self._scene.check_certified()
+        check_start(plan, self._arm, time.monotonic())
         if gripper is not None:
             gripper.check_receivers()
         host = Host(self.announce, self.explain, partial(arm.explain_silence, self, self._arm))
-        supervisor = Supervisor(run, self._arm, self._channel, gripper, host)
+        supervisor = Supervisor(run, self._arm, self._channel, gripper, host, self._fingers)
         duration = round(run.trajectory.duration, 3)
         self.announce("run_started", duration_s=duration, speed=run.speed, interface=self._channel.interface)
         if mismatch := arm.clock_mismatch(self, self._arm):
             self.announce("clock_mismatch", reason=mismatch)
         return supervisor
+
+    def _gripper_for(self, plan: Plan) -> GripperChannel | None:
+        """Only a job drives the simulator's fingers without being told to: it is nothing without them."""
+        if plan.is_job:
+            return self._job_gripper
+        return self._gripper if plan.gripper else None
 
     async def _report(self, supervisor: Supervisor) -> None:
         log = supervisor.run.log(self._channel.interface, supervisor.reason)

@@ -21,6 +21,7 @@ from cml_robot.ros.conversions import formats
 from cml_robot.ros.conversions.messages import take_from_message, with_warnings
 from cml_robot.ros.nodes.open_task import OpenTask, fit, last_taught
 from cml_robot.ros.nodes.record_services import Offer, RecordServices
+from cml_robot.ros.nodes.take_layout import LayoutSource
 from cml_robot.ros.nodes.task_delivery import TaskSender
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady
@@ -43,7 +44,10 @@ class Fitter(CmlNode):
         self._task = OpenTask(self._skill)
         self._waiting: list[Offer] = []
         self._busy = False  # a coroutine is changing the task
-        self._recording = RecordServices(self, self._robot, lambda: self._skill, self._store_offer)
+        self._layouts = LayoutSource(self)
+        self._recording = RecordServices(
+            self, self._robot, lambda: self._skill, self._layouts, self._store_offer
+        )
         self._published = Owned(self, names.REFERENCE, self._catch_up)
         self._scene = Followed(self, names.KNOWN_SCENE)
         self._sender = TaskSender(self, self._store, lambda: self._skill)
@@ -126,6 +130,10 @@ class Fitter(CmlNode):
         self._busy = True
         skill = self._waiting[0].skill
         burst = list(takewhile(lambda offer: offer.skill == skill, self._waiting))
+        if unplaced := [offer for offer in burst if offer.layout is None]:
+            layout = await self._layouts.current()
+            for offer in unplaced:
+                offer.layout = layout
         # A burst costs one fit; only if that fails is each take tried, to find the bad one.
         if len(burst) > 1:
             with contextlib.suppress(Exception):
@@ -146,7 +154,7 @@ class Fitter(CmlNode):
         await self._reread(skill)
         offers[0].unwritten = False
         stored = dict(self._task.takes)
-        read = await self.in_background(lambda: [offer.read(offer.name) for offer in offers])
+        read = await self.in_background(lambda: [offer.take() for offer in offers])
         takes, reference = await self.in_background(partial(fit, [*stored.values(), *read], self._robot))
         seconds = time.monotonic() - began
         for offer, take in zip(offers, takes[len(stored) :], strict=True):

@@ -43,7 +43,7 @@ class OpenTask:
 def fit(takes: Sequence[Demonstration], robot: Robot) -> tuple[list[Demonstration], Reference]:
     """The takes as they are to be stored, and their reference."""
     takes = unwrapped(takes, robot)
-    return takes, fit_reference(takes)
+    return takes, fit_reference(takes, robot)
 
 
 def last_taught(store: Store, robot: Robot) -> str | None:

@@ -11,22 +11,33 @@ from typing import Any
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError
 from cml_robot.robot.robot import Robot
+from cml_robot.ros.conversions.messages import with_warnings
 from cml_robot.ros.drivers.recorder import Recorder
+from cml_robot.ros.nodes.take_layout import Layout, LayoutSource
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode
 
 
 @dataclass(eq=False)
 class Offer:
-    """A demonstration on its way to the disk. ``read`` makes it under a name."""
+    """A demonstration on its way to the disk. ``read`` makes it under a name.
+
+    Attributes:
+        layout: The objects when it began. None for a take that came whole, which gets those of its arrival.
+    """
 
     skill: str
     read: Callable[[str], Demonstration]
     counts: dict[str, Any] = field(default_factory=dict)
+    layout: Layout | None = None
     name: str = field(default_factory=lambda: time.strftime("shown %Y-%m-%d %H:%M:%S"))
     answer: str = ""
     refusal: str = ""
     unwritten: bool = False  # refused for no fault of its own
+
+    def take(self) -> Demonstration:
+        """Read it, with its objects. This is slow work."""
+        return (self.layout or Layout()).given_to(self.read(self.name))
 
 
 class RecordServices:
@@ -36,6 +47,7 @@ class RecordServices:
         node: Serves them.
         robot: Whose joints are recorded.
         skill: Gives the current skill.
+        layouts: Says where the objects stand.
         store: Returns once an offer is stored or refused.
     """
 
@@ -44,10 +56,13 @@ class RecordServices:
         node: CmlNode,
         robot: Robot,
         skill: Callable[[], str],
+        layouts: LayoutSource,
         store: Callable[[Offer], Awaitable[object]],
     ) -> None:
         self._node = node
         self._skill = skill
+        self._layouts = layouts
+        self._layout = Layout()  # of the recording
         self._store = store
         self._recorder = Recorder(node, robot)
         self._recording: str | None = None  # its skill
@@ -80,10 +95,13 @@ class RecordServices:
         async with self._switch():
             self._check_idle()
             skill = self._skill()
+            self._layout = await self._layouts.current()
             source = await self._recorder.start()
             self._recording = skill
-        self._node.announce("recording_started", skill=skill)
-        return f"recording {source} for skill '{skill}'"
+        objects = [thing.name for thing in self._layout.objects]
+        self._node.announce("recording_started", skill=skill, objects=objects)
+        among = f", with the poses of {', '.join(objects)}" if objects else ""
+        return with_warnings(f"recording {source} for skill '{skill}'{among}", self._layout.notes)
 
     async def _stop_recording(self) -> str:
         async with self._switch():
@@ -114,7 +132,7 @@ class RecordServices:
             take, _ = log.demonstration(name, stopped)
             return take.noting(*unheard)
 
-        return Offer(skill, read, counts)
+        return Offer(skill, read, counts, self._layout)
 
     async def _discard_recording(self) -> str:
         async with self._switch():

@@ -18,8 +18,9 @@ from cml_robot.errors import ExecutionError, InputError
 from cml_robot.execution.outlines import SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.run import Run
-from cml_robot.execution.scene_backlog import Loss, SceneBacklog
+from cml_robot.execution.scene_backlog import Batch, Loss, MarkerTopic, SceneBacklog
 from cml_robot.execution.worker import Worker
+from cml_robot.geometry.shapes import Shape
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE
 from cml_robot.ros.conversions import frames
@@ -39,6 +40,7 @@ class SceneKeeper:
     Args:
         moving: Gives the run that is on its way and has not been stopped, if there is one.
         stop: Takes the reason, and when its cause arrived by ``time.monotonic()``.
+        object_tolerance: How far a tracker's noise may move an object, m.
     """
 
     def __init__(
@@ -48,18 +50,22 @@ class SceneKeeper:
         simulated: bool,
         moving: Callable[[], Run | None],
         stop: Callable[[str, float], None],
+        object_tolerance: float,
     ) -> None:
         self.finding = ""  # against a scene whose verdict came after the arm was stopped for it
         self._node = node
         self._robot = robot
         self._moving = moving
         self._stop = stop
+        self._object_tolerance = object_tolerance
         self._given_frames = self._frames = frames.given_frames(node, robot, simulated)
         self._backlog = SceneBacklog()
-        self._gaps = Gaps()
+        self._gaps = Gaps()  # it tells publishers apart, and so topics
         self._has_arrived = simulated
         self._scene: SceneOutline | None = None
         self._problem = ""
+        self._objects_problem = ""
+        self._mismatch = ""
         self._proof: PathProof | None = None
         self._workers_proof: PathProof | None = None
         self._worker: Worker[Question, Verdict] | None = self._new_worker()
@@ -69,8 +75,12 @@ class SceneKeeper:
         self._was_late = False
         self._alarm = node.every(SCENE_TIMEOUT, self._check_deadline)
         self._known = Owned(node, names.KNOWN_SCENE, self._catch_up)
+        self._objects = Owned(node, names.KNOWN_OBJECTS, self._catch_up_on_objects)
         every_message = QoSProfile(history=HistoryPolicy.KEEP_ALL)
-        node.listen_raw(MarkerArray, names.OBSTACLES, self._receive_markers, every_message)
+        node.listen_raw(
+            MarkerArray, names.OBSTACLES, partial(self._receive_markers, "markers"), every_message
+        )
+        node.listen_raw(MarkerArray, names.OBJECTS, partial(self._receive_markers, "objects"), every_message)
         node.listen_raw(String, names.SCENE, self._receive_written, 100)
         if frames.TFMessage is not None:
             node.subscribe_raw(frames.TFMessage, frames.TOPIC, self._receive_transforms, latched(100))
@@ -96,6 +106,17 @@ class SceneKeeper:
             )
         return self._scene
 
+    @property
+    def holding(self) -> tuple[Shape, ...]:
+        """What the scene that was last understood fixes to the tool."""
+        return () if self._scene is None else self._scene.holding
+
+    def check_certified(self) -> None:
+        """Raise a ``CmlError`` unless the scene that was read last is that of the expected run's plan."""
+        self.understood()
+        if self._mismatch:
+            raise ExecutionError(self._mismatch)
+
     def expect(self, run: Run, timeout: float) -> None:
         """Make ready to prove ``run`` in new scenes, each within ``timeout`` s of its arrival."""
         self._proof = run.proof
@@ -105,26 +126,42 @@ class SceneKeeper:
         self._backlog.ask(time.monotonic())
         self._attend()
 
+    async def end_run(self, run: Run) -> None:
+        """Bring the objects up to date, which the scene did not follow while they moved as planned."""
+        if run.plan.scene.objects:
+            self._backlog.end_job(run.handling_stage, time.monotonic())
+            self._attend()
+            # What the caller sends after the run's answer must count as newer than this.
+            await self._node.until(partial(self._backlog.has_finished, self._backlog.newest), _PATIENCE)
+
     async def until_read(self, cancelled: Callable[[], object]) -> None:
         """Return when no message waits, or when ``cancelled`` holds."""
         if not await self._node.until(lambda: cancelled() or not self._backlog.pending, _PATIENCE):
             raise _still_reading()
 
     async def _catch_up(self) -> None:
+        await self._read_what_was_sent()
+        self.understood()
+
+    async def _catch_up_on_objects(self) -> None:
+        await self._read_what_was_sent()
+        if self._objects_problem:
+            raise InputError(self._objects_problem)
+
+    async def _read_what_was_sent(self) -> None:
         await self._node.settle()
         if not await self._node.until(partial(self._backlog.has_finished, self._backlog.newest), _PATIENCE):
             raise _still_reading()
-        self.understood()
 
     def _receive_written(self, data: bytes, info: Mapping[str, Any]) -> None:
         self._backlog.add_written(data, arrival(info))
         self._attend()
 
-    def _receive_markers(self, data: bytes, info: Mapping[str, Any]) -> None:
+    def _receive_markers(self, topic: MarkerTopic, data: bytes, info: Mapping[str, Any]) -> None:
         if missed := self._gaps.before(info):
             loss = Loss(f"{missed} message(s) never arrived; give the publisher a deeper queue")
-            self._backlog.add_markers(loss, arrival(info))
-        self._backlog.add_markers(data, arrival(info))
+            self._backlog.add_markers(loss, arrival(info), topic)
+        self._backlog.add_markers(data, arrival(info), topic)
         self._attend()
 
     def _receive_transforms(self, data: bytes, info: Mapping[str, Any]) -> None:
@@ -174,12 +211,12 @@ class SceneKeeper:
         self._backlog.finish()
         self._judge(verdict, run, batch.since)  # first, because a stop must not wait for the publishing
         self._check_deadline()
-        self._publish(verdict)
+        self._publish(verdict, batch)
 
     def _new_worker(self) -> Worker[Question, Verdict]:
         # It is no node of the launcher's: it ends with the executor.
         environment = {name: value for name, value in os.environ.items() if name != LAUNCHER_VARIABLE}
-        return Worker(SceneReader(self._robot, self._frames), environment)
+        return Worker(SceneReader(self._robot, self._frames, self._object_tolerance), environment)
 
     def _lose_worker(self, cause: str, had_transforms: bool) -> Verdict:
         self._worker = None
@@ -187,11 +224,12 @@ class SceneKeeper:
         self._backlog.lose_all_read(Loss(cause))
         if had_transforms:  # any frame may have moved
             self._frames = self._given_frames
-        return Verdict(problem=f"the scene is not understood; send all of it again: {cause}")
+        problem = f"the scene is not understood; send all of it again: {cause}"
+        return Verdict(problem=problem, objects_problem=problem)
 
     def _judge(self, verdict: Verdict, run: Run | None, since: float) -> None:
-        if run is not None and verdict.checker is not None:
-            run.enter_scene(verdict.checker)
+        if run is not None:
+            run.enter_scene(verdict.checkers)
         if self._was_late:
             self.finding = self.finding or verdict.problem or verdict.objection
         if verdict.problem and self._moving() is not None:
@@ -199,19 +237,30 @@ class SceneKeeper:
         elif verdict.objection:
             self._stop(f"the scene changed: {verdict.objection}", since)
 
-    def _publish(self, verdict: Verdict) -> None:
+    def _publish(self, verdict: Verdict, batch: Batch) -> None:
+        # A tracker's every report would repeat a refusal.
+        is_news = verdict.problem != self._problem or not batch.objects
         self._problem = verdict.problem
+        self._objects_problem = verdict.objects_problem
+        self._mismatch = verdict.mismatch
+        if verdict.objects is not None and verdict.objects != self._objects.payload.data:
+            self._objects.publish(Payload(verdict.objects))
         self._frames = verdict.frames or self._frames
         for frame, reason in verdict.refused_frames.items():
             self._node.announce("frame_refused", frame=frame, reason=reason)
         if verdict.problem:
-            self._node.announce("scene_refused", reason=verdict.problem)
+            if is_news:
+                self._node.announce("scene_refused", reason=verdict.problem)
             return
         scene = self._scene = verdict.scene or self._scene
         if self._has_arrived and scene is not None and scene.data != self._known.payload.data:
+            is_noise = verdict.is_noise and bool(batch.objects) and bool(self._known.payload.data)
             self._known.publish(Payload(scene.data))
-            self._node.announce("scene_changed", obstacles=scene.obstacles)
+            if not is_noise:
+                self._node.announce("scene_changed", obstacles=scene.obstacles, objects=scene.objects)
 
 
 def _still_reading() -> NotReady:
-    return NotReady(f"what came on /{names.OBSTACLES} or /{names.SCENE} is still being read")
+    return NotReady(
+        f"what came on /{names.OBSTACLES}, /{names.OBJECTS} or /{names.SCENE} is still being read"
+    )

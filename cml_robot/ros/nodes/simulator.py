@@ -39,7 +39,9 @@ class SimulatorNode(CmlNode):
         robot = self.load_robot()
         self._robot = robot
         controller = self.setting("controller", names.CONTROLLER, "Name of the controller to stand in for")
-        gripper = self.setting("gripper_controller", "gripper_controller", "Name of the gripper's controller")
+        gripper = self.setting(
+            "gripper_controller", names.SIMULATED_GRIPPER, "Name of the gripper's controller"
+        )
         rate = self.setting("rate", 50.0, "Joint states a second")
         if not 0 < rate < math.inf:
             raise InputError(f"rate must be a positive number, not {rate}")

@@ -1,4 +1,4 @@
-"""The viewer: markers for the demonstrations, their spread, the plan, the obstacles and the tightest spot."""
+"""The viewer: markers for the demonstrations, their spread, the plan, the scene and the tightest spot."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.objects import SceneObject
 from cml_robot.util.arrays import Array
 
 _COLOURS = {
@@ -27,6 +28,8 @@ _COLOURS = {
     "spread": (0.3, 0.6, 0.9, 0.15),
     "plan": (0.1, 0.75, 0.35, 1.0),
     "obstacles": (0.9, 0.45, 0.2, 0.8),
+    "objects": (0.55, 0.35, 0.85, 0.9),
+    "placed": (0.55, 0.35, 0.85, 0.3),
     "regions": (0.3, 0.8, 0.8, 0.1),
     "tightest": (0.9, 0.1, 0.1, 1.0),
 }
@@ -89,7 +92,34 @@ def _reference(robot: Robot, data: bytes) -> list[Marker]:
 def _scene(robot: Robot, data: bytes) -> list[Marker]:
     scene = formats.scene_from_bytes(data)
     regions = [_shape("regions", region.shape) for region in scene.regions]
-    return [_shape("obstacles", shape) for shape in scene.obstacles] + regions
+    obstacles = [_shape("obstacles", shape) for shape in scene.fixed_obstacles]
+    return [*obstacles, *(marker for thing in scene.objects for marker in _object(thing)), *regions]
+
+
+def _object(thing: SceneObject) -> list[Marker]:
+    """Its shape, or else a dot, and its name."""
+    shape = thing.shape or Sphere(thing.position, 0.01)
+    label = _marker("objects", Marker.TEXT_VIEW_FACING, [0.025] * 3, np.add(thing.position, [0, 0, 0.08]))
+    label.text = thing.name
+    return [_shape("objects", shape), label]
+
+
+def _placed(robot: Robot, plan: Plan) -> list[Marker]:
+    """Each object where the plan lets go of it."""
+    markers = []
+    poses = {thing.name: thing.pose for thing in plan.scene.objects}
+    tool_from_held = None
+    for event, name in zip(plan.gripper, plan.handled):
+        if name is None:
+            continue
+        tool = robot.tool_pose(plan.trajectory.sample(event.at))
+        if event.closes:
+            tool_from_held = np.linalg.solve(tool, poses[name])
+        elif tool_from_held is not None:
+            poses[name] = tool @ tool_from_held
+            if (shape := plan.scene.object(name).shape) is not None:
+                markers.append(_shape("placed", shape.at(poses[name])))
+    return markers
 
 
 def _plan(robot: Robot, data: bytes) -> list[Marker]:
@@ -97,6 +127,7 @@ def _plan(robot: Robot, data: bytes) -> list[Marker]:
     trajectory = plan.trajectory
     certificate = plan.certificate
     markers = [_line("plan", robot, trajectory.sample(np.linspace(0, trajectory.duration, 400)), 0.005)]
+    markers += _placed(robot, plan)
     if certificate.time is not None and certificate.link in robot.link_names:
         link = robot.link_names.index(certificate.link)
         pose = robot.link_poses(trajectory.sample(certificate.time))[link]

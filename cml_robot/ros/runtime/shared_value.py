@@ -10,6 +10,7 @@ import array
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -81,6 +82,9 @@ class Followed:
         self._topic = topic
         self._latest = Payload()
         self._digest = self._latest.digest
+        self._waiting: list[
+            dict[str, Payload]
+        ] = []  # for each call of ``current``, what it has seen, by digest
         self._sync = node.client(f"{topic}/sync")
         node.create_subscription(
             UInt8MultiArray, topic, self._receive, latched(), callback_group=_Pausable(paused)
@@ -91,17 +95,22 @@ class Followed:
 
     async def current(self) -> Payload:
         """The value after everything that its owner was sent before this call."""
-        for _ in range(3):  # the value can change again between the answer and its delivery
-            answer = await self._node.call(self._sync)
-            if not answer.success:
-                raise CmlError(answer.message)
-            if await self._delivery(answer.message):
-                return self._latest
+        # A tracker changes the scene many times a second, so the value that is meant may not stay the latest.
+        seen = {self._digest: self._latest}
+        self._waiting.append(seen)
+        try:
+            for _ in range(3):  # it can also be replaced before it is delivered
+                answer = await self._node.call(self._sync)
+                if not answer.success:
+                    raise CmlError(answer.message)
+                if await self._node.until(partial(seen.__contains__, answer.message), _DELIVERY / 3):
+                    return seen[answer.message]
+        finally:
+            self._waiting = [other for other in self._waiting if other is not seen]
         raise NotReady(f"{self._topic} keeps changing, or does not arrive")
-
-    async def _delivery(self, digest: str) -> bool:
-        return await self._node.until(lambda: self._digest == digest, _DELIVERY / 3)
 
     def _receive(self, message: UInt8MultiArray) -> None:
         self._latest = Payload.from_message(message)
         self._digest = self._latest.digest
+        for seen in self._waiting:
+            seen[self._digest] = self._latest
