@@ -19,6 +19,7 @@ from cml_robot.util.arrays import Array
 
 _RADIUS = 0.1  # m of path that count as much as a radian of turning
 _AT_OBJECT = 0.15  # m of path from a key frame within which an end of the motion goes along with it
+_CORRECTIONS = 3  # few, since near half a turn between two frames no path blends back exactly
 
 
 class MovedFrame(NamedTuple):
@@ -71,4 +72,16 @@ def blended(poses: Array, frames: Sequence[MovedFrame]) -> Array:
     for frame in frames:
         rows = slice(frame.first, frame.last + 1)
         moved[rows] = frame.displacement @ poses[rows]
+    return moved
+
+
+def unblended(poses: Array, frames: Sequence[MovedFrame]) -> Array:
+    """Tool poses (N, 4, 4), moved with the frames such that blending with their inverses brings them back.
+
+    ``blended`` alone does not: its weights follow the path's length, and a blend of two turns shrinks a path.
+    """
+    back = [frame._replace(displacement=np.linalg.inv(frame.displacement)) for frame in frames]
+    moved = blended(poses, frames)
+    for _ in range(_CORRECTIONS):
+        moved = moved @ np.linalg.solve(blended(moved, back), poses)
     return moved

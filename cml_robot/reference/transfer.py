@@ -12,7 +12,7 @@ from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import arc_length, interpolate
-from cml_robot.reference.blending import MovedFrame, blend_weights, blended, travel, with_ends
+from cml_robot.reference.blending import MovedFrame, blend_weights, blended, travel, unblended, with_ends
 from cml_robot.reference.joint_transfer import follow
 from cml_robot.reference.key_frames import KeyFrame, event_roles, key_frames
 from cml_robot.reference.layouts import displacements, is_same_layout, matched
@@ -104,6 +104,10 @@ class ShownJob:
     def targets(self, frames: Sequence[MovedFrame]) -> tuple[Array, Array]:
         """The moved tool poses: of the samples, (N, 4, 4), and of the events, (E, 4, 4)."""
         return self._split(blended(self._poses, frames))
+
+    def sources(self, frames: Sequence[MovedFrame]) -> tuple[Array, Array]:
+        """Like ``targets``, but such that blending them back gives the shown poses again."""
+        return self._split(unblended(self._poses, frames))
 
     def transferred(self, frames: Sequence[MovedFrame], postures: Array | None = None) -> tuple[Array, Array]:
         """The joint positions of the moved motion: of the samples, (N, D), and of the events, (E, D).

@@ -107,7 +107,7 @@ class SkillLayout:
         _require_same_events(reference.gripper, job.roles, self.gripper, first.roles)
 
         moves = {thing.name: self._move(thing, there, job, first) for thing, there in zip(shown, home)}
-        poses, event_poses = job.targets(job.frames(moves))
+        poses, event_poses = job.sources(job.frames(moves))
         self._require_same_grasps(event_poses, first)
 
         own_phases = self._matching_phases(robot, reference, poses)
