@@ -162,7 +162,8 @@ def test_yaml_examples_load_and_plan(example, folder):
         assert all(np.any(frames.to_base(name, [0, 0, 0], [0, 0, 0, 1])[0]) for name in given)
     else:
         if "skill" in content:
-            run("teach", content["skill"], "takes/1.csv")
+            pick = ("sim/tasks/pick/1.csv", "--objects", "sim/tasks/pick/objects.yaml")
+            run("teach", content["skill"], *(pick if "objects" in content else ["takes/1.csv"]))
             run("learn", content["skill"])
         # A scene is a task file that lacks these.
         rest = "" if "robot" in content else "robot: panda\ndemonstrations: [takes/1.csv]\n"

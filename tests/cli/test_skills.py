@@ -55,17 +55,11 @@ def test_teach_learn_plan_from_a_goal_and_restore(panda, tmp_path):
         assert result.exit_code == 2 and message in result.output
 
 
-TAUGHT = """
-objects:
-  - {name: block, position: [0.5, 0.2, 0.1]}
-  - {name: tray, position: [0.48, -0.2, 0.055]}
-"""
 PICK = asset_path("sim/tasks/pick/1.csv")
 
 
 def test_a_job_is_taught_with_its_objects_and_survives_export(panda, tmp_path):
-    (tmp_path / "taught.yaml").write_text(TAUGHT)
-    taught = run("teach", "pick", PICK, "--objects", tmp_path / "taught.yaml")
+    taught = run("teach", "pick", PICK, "--objects", PICK.with_name("objects.yaml"))
     assert "The gripper closes on block, then opens at tray." in taught.output
     assert "It follows block, tray." in run("learn", "pick").output
     run("export", "pick", tmp_path / "pick.zip")

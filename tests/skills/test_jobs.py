@@ -8,8 +8,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import cml_robot as cml
+from benchmarks.jobs import family
 from cml_robot.demo.pick import TABLE, PickLayout, pick_demonstration
 from cml_robot.planning.imitation import UNLIKE_NOTE
+from cml_robot.reference.transfer import reference_in_layout
 from cml_robot.report.deviation import deviation
 from cml_robot.scene.objects import SceneObject
 from cml_robot.util import archive
@@ -68,13 +70,30 @@ def error(panda, plan, reference):
 
 def test_a_skill_and_todays_objects_are_enough(panda, prior, todays_take):
     plan = plan_today(panda, prior=prior)
-    assert plan.prior_used and error(panda, plan, todays_take) < 0.012
+    unmoved = deviation(panda, prior.job.layout.path, todays_take.takes)
+    assert plan.prior_used and error(panda, plan, todays_take) < unmoved / 3
 
 
 def test_tasks_in_different_places_become_alike(panda, prior, references):
     carried = np.array(list(prior.knowledge.solutions.values())).reshape(3, -1, 7)
     between_carried = deviation(panda, carried[1], [carried[2]])
     assert between_carried < deviation(panda, references[1].positions, references[2].takes) / 3
+
+
+def test_a_task_that_is_carried_to_the_skills_layout_and_back_stays_as_shown(panda, prior, references):
+    carried = prior.job.layout.carry(panda, references[1]).reference
+    back = reference_in_layout(panda, carried, references[1].objects)
+    assert deviation(panda, back.positions, references[1].takes) < 0.005
+
+
+def test_the_residual_gives_the_shape_that_a_layout_calls_for(panda):
+    rng = np.random.default_rng(0)
+    takes = [family.demonstration(panda, PickLayout.random(rng), rng) for _ in range(24)]
+    prior = learned(panda, [cml.fit_reference([take]) for take in takes])
+    blind = replace(prior, job=replace(prior.job, kernel=None))
+    unseen = cml.fit_reference([family.demonstration(panda, TODAY, rng)])
+    with_residual, without = (error(panda, plan_today(panda, prior=each), unseen) for each in (prior, blind))
+    assert with_residual < 0.7 * without
 
 
 def test_taught_objects_do_not_overrule_the_skills_own_layout(panda, prior):
