@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, demo_graph, real_graph, simulated_graph
+from cml_robot.ros.bringup.graph import (
+    DEMO_FOLDER,
+    DEMO_ROUNDS,
+    DEMO_SCENARIO,
+    DEMO_SKILLS,
+    demo_graph,
+    real_graph,
+    simulated_graph,
+)
 from cml_robot.ros.bringup.launcher import launch, require_ros
 from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, read_settings
 
@@ -31,11 +39,25 @@ def settings_options(command: Any) -> Any:
     help="Folder for the report.",
 )
 @click.option(
-    "--rounds", type=click.IntRange(min=1), default=DEMO_ROUNDS, show_default=True, help="Letters to write."
+    "--rounds",
+    type=click.IntRange(min=1),
+    default=DEMO_ROUNDS,
+    show_default=True,
+    help="Letters to write, or blocks to pick.",
 )
-def demo(headless: bool, out: str, rounds: int) -> None:
-    """Watch a simulated Panda learn to write the letter A around obstacles."""
-    with demo_graph(headless, out, rounds) as graph:
+@click.option(
+    "--scenario",
+    type=click.Choice(list(DEMO_SKILLS)),
+    default=DEMO_SCENARIO,
+    show_default=True,
+    help="What the arm does.",
+)
+def demo(headless: bool, out: str, rounds: int, scenario: str) -> None:
+    """Watch a simulated Panda learn to write the letter A around obstacles.
+
+    With --scenario pick, it is shown once how to put a block on a tray, and then does that wherever they are.
+    """
+    with demo_graph(headless, out, rounds, scenario) as graph:
         require_ros()
         _compile_kernels()
         raise SystemExit(launch(graph))

@@ -27,7 +27,7 @@ class LetterScenario(Scenario):
     def __init__(self) -> None:
         self.robot = Robot.load("panda")
 
-    def draw_task(self, rng: np.random.Generator) -> DemoTask:
+    def draw_task(self, rng: np.random.Generator, number: int = 1) -> DemoTask:
         placement = LetterPlacement.random(rng)
         scene = Scene([letter_obstacle(placement, rng)])
         takes = [letter_demonstration(self.robot, placement, rng) for _ in range(_TAKES)]
@@ -35,6 +35,7 @@ class LetterScenario(Scenario):
 
     def error(self, task: DemoTask, plan: Plan) -> float:
         """Mean distance (m), by length of path, from the tool to the letter, leaving out the approach."""
+        assert task.intended_path is not None
         times = np.linspace(plan.approach_seconds, plan.trajectory.duration, 2000)
         tool_poses = self.robot.tool_pose(plan.trajectory.sample(times))
         written = _resample_by_length(tool_poses[:, :3, 3], 400)

@@ -23,17 +23,25 @@ from cml_robot.simulation.simulator import Execution
 
 @dataclass(eq=False)
 class RoundResult:
-    """What came of one round. Errors are in m, and infinite where no plan was found."""
+    """What came of one round. Errors are in m, and infinite where no plan was found.
+
+    Attributes:
+        reference, reference_seconds: Of the round's demonstration, if it has one.
+        outcome: What the run has done to the objects, in words.
+        prior_tasks: How many tasks the prior had learned when the round was planned.
+    """
 
     number: int
     scene: Scene
-    reference: Reference
-    reference_seconds: float
+    reference: Reference | None = None
+    reference_seconds: float | None = None
     plan: Plan | None = None
     refusal: str | None = None
     execution: Execution | None = None
     error: float = math.inf
     error_without_prior: float = math.inf
+    outcome: str = ""
+    prior_tasks: int = 0
 
     @property
     def prior_used(self) -> bool:
@@ -43,17 +51,28 @@ class RoundResult:
     def summary(self) -> str:
         if self.plan is None or self.execution is None:
             return f"refused: {self.refusal}"
-        with_prior = f"{_mm(self.error)} with the prior" + ("" if self.plan.prior_used else " (not used)")
+        planned = f"planned in {self.plan.plan_seconds:.2f} s"
+        if self.outcome:
+            source = "one demonstration" if self.reference else f"the prior of {self.prior_tasks} task(s)"
+            failure = f"failed: {self.execution.failure}; " if self.execution.failure else ""
+            result = f"{failure}{self.outcome}; {planned} from {source}"
+        else:
+            with_prior = f"{_mm(self.error)} with the prior" + ("" if self.plan.prior_used else " (not used)")
+            result = f"error {with_prior}, {_mm(self.error_without_prior)} without; {planned}"
         return (
-            f"error {with_prior}, {_mm(self.error_without_prior)} without; "
-            f"planned in {self.plan.plan_seconds:.2f} s; "
+            f"{result}; "
             f"clearance {lower_bound(self.plan.certificate.clearance)} certified, "
             f"{_mm(self.execution.min_clearance)} measured"
         )
 
     def to_dict(self) -> dict[str, Any]:
         errors = {"error_m": self.error, "error_without_prior_m": self.error_without_prior}
-        return _outcome([self]) | {
+        record = _outcome([self])
+        if self.execution is not None and self.execution.objects:
+            poses = self.execution.objects
+            record["executed"]["objects"] = {name: pose._asdict() for name, pose in poses.items()}
+            record["executed"]["failure"] = self.execution.failure
+        return record | {
             "prior_used": self.prior_used,
             **{key: value if math.isfinite(value) else None for key, value in errors.items()},
         }
@@ -80,13 +99,17 @@ def write_reports(folder: Path, scenario: Scenario, rounds: list[RoundResult]) -
 
 
 def exit_status(rounds: list[RoundResult]) -> int:
-    """0, or 3 if a round was refused. Raises ``ExecutionError`` after a collision."""
+    """0, or 3 if a round was refused. Raises ``ExecutionError`` after a collision or a failed job."""
     if any(round_.execution and round_.execution.collisions for round_ in rounds):
         raise ExecutionError("the simulator measured a collision")
+    for round_ in rounds:
+        if round_.execution and round_.execution.failure:
+            raise ExecutionError(f"the job failed in round {round_.number}: {round_.execution.failure}")
     return 0 if all(round_.plan for round_ in rounds) else 3
 
 
 def _report_section(scenario: Scenario, round_: RoundResult) -> Outcome:
+    is_compared = round_.prior_used and bool(scenario.error_measure)
     return Outcome(
         scenario.robot,
         round_.scene,
@@ -95,8 +118,10 @@ def _report_section(scenario: Scenario, round_: RoundResult) -> Outcome:
         round_.execution,
         round_.refusal,
         title=f"Round {round_.number}",
-        facts={"Demonstrations": "one, generated"},
-        prior_errors=(round_.error, round_.error_without_prior) if round_.prior_used else None,
+        facts={
+            "Demonstrations": "one, generated" if round_.reference else "none; the prior's were generated"
+        },
+        prior_errors=(round_.error, round_.error_without_prior) if is_compared else None,
         prior_measure=scenario.error_measure,
     )
 
@@ -109,7 +134,8 @@ def _outcome(rounds: list[RoundResult]) -> dict[str, Any]:
     record: dict[str, Any] = {"status": "certified"}
     if reasons:
         record = {"status": "refused", "reason": "; ".join(reasons)}
-    record["reference_seconds"] = float(np.mean([round_.reference_seconds for round_ in rounds]))
+    if fits := [round_.reference_seconds for round_ in rounds if round_.reference_seconds is not None]:
+        record["reference_seconds"] = float(np.mean(fits))
     if plans:
         record["clearance_m"] = float(min(plan.certificate.clearance for plan in plans))
         record["plan_seconds"] = float(np.mean([plan.plan_seconds for plan in plans]))

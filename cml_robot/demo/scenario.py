@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from cml_robot.demos.demonstration import Demonstration
+from cml_robot.geometry.shapes import Shape
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
+from cml_robot.simulation.simulator import Execution
 from cml_robot.util.arrays import Array
 
 
@@ -19,16 +22,18 @@ class DemoTask:
     """The input of one round.
 
     Attributes:
-        scene: What is in the arm's way.
-        first_take: The only demonstration that the round plans from.
+        scene: What is in the arm's way, and the objects.
+        first_take: The only demonstration that the round plans from. Without one, it plans from the prior alone.
         later_takes: More of the same task, which only the learner gets.
-        intended_path: The tool path (N, 3) that the takes imitate, in m in the base frame.
+        intended_path: The tool path (N, 3) that the takes imitate, in m in the base frame, if plans are scored by it.
+        shown_among: The obstacles while a first take with objects is shown, before those move to their places.
     """
 
     scene: Scene
-    first_take: Demonstration
+    first_take: Demonstration | None
     later_takes: tuple[Demonstration, ...]
-    intended_path: Array
+    intended_path: Array | None = None
+    shown_among: tuple[Shape, ...] = ()
 
 
 class Scenario(ABC):
@@ -38,18 +43,22 @@ class Scenario(ABC):
         robot: The arm.
         title: The heading of the report.
         introduction: The line that is printed before the first round.
-        error_measure: What ``error`` is the distance from, in the report's words.
+        error_measure: What ``error`` is the distance from, in the report's words. If it is empty, plans are not scored.
     """
 
     robot: Robot
     title: str
     introduction: str
-    error_measure: str
+    error_measure: str = ""
 
     @abstractmethod
-    def draw_task(self, rng: np.random.Generator) -> DemoTask:
-        """A new task, with all its randomness from ``rng``."""
+    def draw_task(self, rng: np.random.Generator, number: int = 1) -> DemoTask:
+        """The task of a round, counted from 1, with all its randomness from ``rng``."""
 
-    @abstractmethod
     def error(self, task: DemoTask, plan: Plan) -> float:
-        """How far (m) the plan is from what the task intends."""
+        """How far (m) the plan is from what the task intends; infinite if that is not measured."""
+        return math.inf
+
+    def outcome(self, task: DemoTask, execution: Execution) -> str:
+        """What a run has done to the objects, in words for the round's line."""
+        return ""

@@ -176,6 +176,18 @@ class PlannedObjects:
         return bool((thing.distances(self._tool_path[self._times >= reached]) <= _WORKED_AT).any())
 
 
+def put_down(robot: Robot, plan: Plan) -> list[SceneObject]:
+    """The objects that a plan takes, where it leaves them. That may be in the hand."""
+    objects: dict[str, SceneObject] = {}
+    ends = [*(event.at for event in plan.gripper[1:]), plan.trajectory.duration]
+    for event, end, name in zip(plan.gripper, ends, plan.handled):
+        if event.closes and name is not None:
+            before, after = robot.tool_pose(plan.trajectory.sample(np.array([event.at, end])))
+            thing = objects.get(name) or plan.scene.object(name)
+            objects[name] = thing.at(after @ np.linalg.solve(before, thing.pose))
+    return list(objects.values())
+
+
 def is_same_place(first: SceneObject, second: SceneObject, tolerance: float) -> bool:
     """Whether no point of the one is more than ``tolerance`` m from the other."""
     return first == second or bool(_offsets(first, second, first.pose[None])[0] <= tolerance)

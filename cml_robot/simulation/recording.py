@@ -11,7 +11,7 @@ import numpy as np
 from cml_robot.scene.objects import SceneObject
 from cml_robot.simulation.bullet_records import Pose
 from cml_robot.simulation.hand import FARTHEST_FALL, Closing, Hand
-from cml_robot.simulation.measuring import FAR, Gap, Survey
+from cml_robot.simulation.measuring import FAR, Gap, Measurement, Survey
 from cml_robot.simulation.objects import Objects
 from cml_robot.util.arrays import Array
 
@@ -51,12 +51,13 @@ class Recording:
         self._positions: list[Array] = []
         self._surveys: list[Survey] = []
 
-    def add(self, time: float) -> None:
+    def add(self, time: float) -> Measurement:
         """Measure the arm as it now stands. ``time`` is in s, from any origin."""
         positions, survey = self._read()
         self._times.append(time)
         self._positions.append(positions)
         self._surveys.append(survey)
+        return survey.measurement()
 
     def expect(self, thing: SceneObject | None) -> None:
         """Say which object the closing that has just begun is meant to take, if any is known."""

@@ -20,7 +20,8 @@ from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
 from cml_robot.util.assets import asset_path
 
-DEMO_SKILL = "letter_a"
+DEMO_SKILLS = {"letter": "letter_a", "pick": "pick"}  # by scenario
+DEMO_SCENARIO = "letter"
 DEMO_ROUNDS = 4
 DEMO_FOLDER = "out/demo"
 
@@ -101,16 +102,22 @@ def real_graph(settings: Settings) -> Graph:
 
 
 @contextlib.contextmanager
-def demo_graph(headless: bool = False, out: str = DEMO_FOLDER, rounds: int = DEMO_ROUNDS) -> Iterator[Graph]:
+def demo_graph(
+    headless: bool = False, out: str = DEMO_FOLDER, rounds: int = DEMO_ROUNDS, scenario: str = DEMO_SCENARIO
+) -> Iterator[Graph]:
     """The director in the viewer's place, in a domain and a store of their own that last as long as the context."""
     if rounds < 1:
         raise InputError(f"the demo needs at least one round, not {rounds}")
-    prior = asset_path(f"models/{DEMO_SKILL}.prior")
+    if scenario not in DEMO_SKILLS:
+        raise InputError(f"the demo's scenario is {' or '.join(DEMO_SKILLS)}, not {scenario!r:.60}")
+    skill = DEMO_SKILLS[scenario]
+    prior = asset_path("models") / f"{skill}.prior"
     settings = {
-        "fitter": {"skill": DEMO_SKILL},
+        "fitter": {"skill": skill},
         "learner": {"initial_prior": str(prior) if prior.is_file() else ""},
     }
-    director = NodeSpec("demo", {"out": str(Path(out).expanduser().absolute()), "rounds": rounds}, "error")
+    folder = str(Path(out).expanduser().absolute())
+    director = NodeSpec("demo", {"out": folder, "rounds": rounds, "scenario": scenario}, "error")
     with private_domain() as domain, tempfile.TemporaryDirectory(prefix="cml_demo_") as home:
         own = {"ROS_DOMAIN_ID": str(domain), "CML_ROBOT_HOME": home, "ROS_LOG_DIR": home}
         nodes = _simulated_nodes("panda", headless, "error", settings)

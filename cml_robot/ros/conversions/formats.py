@@ -16,6 +16,7 @@ from cml_robot.scene.mappings import (
 )
 from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
+from cml_robot.simulation.bullet_records import Pose
 from cml_robot.simulation.simulator import Execution
 from cml_robot.util import archive
 
@@ -72,7 +73,13 @@ def objects_from_bytes(data: bytes) -> tuple[SceneObject, ...]:
 
 
 def execution_to_bytes(execution: Execution) -> bytes:
-    meta = {"min_clearance": execution.min_clearance, "collisions": execution.collisions}
+    meta = {
+        "min_clearance": execution.min_clearance,
+        "collisions": execution.collisions,
+        "objects": dict(execution.objects),
+        "failure": execution.failure,
+        "notes": execution.notes,
+    }
     arrays = {"times": execution.times, "positions": execution.positions}
     if execution.clearances is not None:
         arrays["clearances"] = execution.clearances
@@ -85,4 +92,14 @@ def execution_from_bytes(data: bytes) -> Execution:
         times = arrays["times"]
         positions = arrays["positions"]
         clearances = arrays.get("clearances")
-        return Execution(meta["min_clearance"], meta["collisions"], times, positions, clearances)
+        objects = {name: Pose(*map(tuple, pose)) for name, pose in meta.get("objects", {}).items()}
+        return Execution(
+            meta["min_clearance"],
+            meta["collisions"],
+            times,
+            positions,
+            clearances,
+            objects,
+            meta.get("failure"),
+            tuple(meta.get("notes", ())),
+        )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from geometry_msgs.msg import Point, Quaternion
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
@@ -99,6 +100,14 @@ def object_from_marker(marker: Marker, frames: Frames) -> SceneObject:
             return SceneObject(marker.ns, *_pose(marker, frames))
         shape = _shape(marker, frames, marker.ns, "CUBE, SPHERE, CYLINDER or ARROW")
         return SceneObject(marker.ns, *_pose(marker, frames), shape=shape)
+
+
+def pose_marker(thing: SceneObject) -> Marker:
+    """An object's pose in the base frame, without its shape."""
+    marker = Marker(ns=thing.name, type=Marker.ARROW)
+    marker.pose.position = Point(**dict(zip("xyz", thing.position)))
+    marker.pose.orientation = Quaternion(**dict(zip("xyzw", thing.orientation)))
+    return marker
 
 
 def _pose(marker: Marker, frames: Frames) -> tuple[Sequence[float], Sequence[float]]:

@@ -17,6 +17,8 @@ from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array, finite_array
 
+_FINGER_STROKE = 0.25  # s
+
 
 def seconds(stamp: Any) -> float:
     """Of a ``Time`` or ``Duration``."""
@@ -67,9 +69,19 @@ def with_warnings(answer: str, notes: Sequence[str]) -> str:
     return "\n".join([answer, *(f"Warning: {note}" for note in dict.fromkeys(notes))])
 
 
-def demonstration_to_message(demonstration: Demonstration) -> JointTrajectory:
-    stamps = np.round((demonstration.times - demonstration.times[0]) * NANOSECONDS).astype(np.int64)
-    return _trajectory_message(demonstration.joint_names, stamps, positions=demonstration.positions)
+def demonstration_to_message(demonstration: Demonstration, robot: Robot | None = None) -> JointTrajectory:
+    """With a ``robot``, gripper events become motions of its finger joints, as its driver would report them."""
+    times = demonstration.times
+    stamps = np.round((times - times[0]) * NANOSECONDS).astype(np.int64)
+    if robot is None or not demonstration.gripper:
+        return _trajectory_message(demonstration.joint_names, stamps, positions=demonstration.positions)
+    closures = np.full(len(times), 0.0 if demonstration.gripper[0].closes else 1.0)
+    for event in demonstration.gripper:
+        done = np.clip((times - event.at) / _FINGER_STROKE, 0.0, 1.0)
+        closures += done * (float(event.closes) - closures)
+    joint_names = [*demonstration.joint_names, *robot.gripper.joint_names]
+    positions = np.hstack([demonstration.positions, robot.gripper.positions(closures)])
+    return _trajectory_message(joint_names, stamps, positions=positions)
 
 
 def trajectory_to_message(trajectory: Trajectory) -> JointTrajectory:

@@ -10,8 +10,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import InputError
 from cml_robot.ros.drivers.simulated_controller import OneGoal, control_msgs, waypoints
+from cml_robot.ros.drivers.simulated_scene import SimulatedScene
 from cml_robot.ros.runtime.node import CmlNode
-from cml_robot.simulation.simulator import Simulator
 from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 from cml_robot.util.arrays import Array
 
@@ -23,9 +23,10 @@ _STALL = 1.0  # s after which fingers that have not arrived count as stalled
 class SimulatedGripper:
     """A goal's position is that of each finger joint, as for ros2_controllers' gripper controller."""
 
-    def __init__(self, node: CmlNode, name: str, simulator: Simulator) -> None:
+    def __init__(self, node: CmlNode, name: str, scene: SimulatedScene) -> None:
         self._node = node
-        self._simulator = simulator
+        self._scene = scene
+        simulator = scene.simulator
         self._names = list(simulator.fingers)
         self._travel = np.array([upper - lower for lower, upper in simulator.fingers.values()])
         self._controller = TrajectoryController(self._names, self._positions())
@@ -43,7 +44,7 @@ class SimulatedGripper:
         overdue = self._time - self._controller.end
         if overdue < 2 * step:
             commanded, _, _ = self._controller.sample(self._time)
-            self._simulator.grip(dict(zip(self._names, commanded, strict=True)))
+            self._scene.simulator.grip(dict(zip(self._names, commanded, strict=True)))
         if self._goal is not None and self._goal.handle is not None and overdue > 0:
             positions = self._positions()
             if (np.abs(positions - self._target) <= _REACHED * self._travel).all():
@@ -52,7 +53,7 @@ class SimulatedGripper:
                 self._goal.end("abort", position=float(positions[0]), stalled=True)
 
     def _positions(self) -> Array:
-        states = self._simulator.held_states
+        states = self._scene.simulator.held_states
         return np.array([states[name][0] for name in self._names])
 
     def _receive(self, message: JointTrajectory) -> None:

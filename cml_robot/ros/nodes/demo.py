@@ -15,14 +15,18 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from std_msgs.msg import String, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
+from visualization_msgs.msg import MarkerArray
 
 from cml_robot.demo.letter_scenario import LetterScenario
+from cml_robot.demo.pick_scenario import PickScenario
 from cml_robot.demo.results import RoundResult, exit_status, prepare_folder, write_reports
 from cml_robot.demo.scenario import DemoTask, Scenario
-from cml_robot.errors import CmlError, ExecutionError, PlanningError
+from cml_robot.demos.demonstration import Demonstration
+from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.reference.reference import Reference
-from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS
+from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, DEMO_SCENARIO
 from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.markers import pose_marker
 from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
@@ -30,8 +34,10 @@ from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Execution
 
+_SCENARIOS: dict[str, Callable[[], Scenario]] = {"letter": LetterScenario, "pick": PickScenario}
 _NODES = {"cml_fitter", "cml_learner", "cml_adaptation", "cml_executor", "cml_simulator"}
 _LEARNING_OUTCOMES = ("prior_updated", "prior_unchanged", "learning_failed")
 _WARNINGS = ("learning_failed", "prior_refused", "demonstration_refused")
@@ -45,18 +51,23 @@ _CALL_TIMEOUT = 300.0  # s
 class Director(CmlNode):
     """Plays a scenario: in each round it shows a task, plans it, hands it to the learner and runs the plan."""
 
-    def __init__(self, make_scenario: Callable[[], Scenario] = LetterScenario) -> None:
+    def __init__(self) -> None:
         super().__init__("cml_demo")
         self._out = Path(self.setting("out", DEMO_FOLDER, "Folder for the report"))
-        self._rounds = self.setting("rounds", DEMO_ROUNDS, "Letters to write")
-        self._random = np.random.default_rng(self.setting("seed", 0, "Of the letters and the obstacles"))
+        self._rounds = self.setting("rounds", DEMO_ROUNDS, "Letters to write, or blocks to pick")
+        scenario = self.setting("scenario", DEMO_SCENARIO, " or ".join(_SCENARIOS))
+        if scenario not in _SCENARIOS:
+            raise InputError(f"scenario is {' or '.join(_SCENARIOS)}, not {scenario!r:.60}")
+        self._random = np.random.default_rng(self.setting("seed", 0, "Of the tasks and the obstacles"))
         prepare_folder(self._out)
         print("Starting the nodes.", flush=True)
-        self._scenario = make_scenario()
+        self._scenario = _SCENARIOS[scenario]()
+        self._prior_tasks = 0  # in the prior that the adaptation node has
         self._heard: list[dict[str, Any]] = []
         self._measured: list[Execution] = []
         self._takes = self.create_publisher(JointTrajectory, names.DEMONSTRATIONS, _TAKE_QUEUE)
         self._scene = self.create_publisher(String, names.SCENE, 1)
+        self._objects: Any = None  # a publisher that stays silent would delay the first calls
         self._reference = Followed(self, names.REFERENCE)
         self._plan = Followed(self, names.CERTIFIED_PLAN)
         self._triggers = {name: self.client(name) for name in (names.PLAN, names.EXECUTE, names.NEW_TASK)}
@@ -88,37 +99,58 @@ class Director(CmlNode):
         await self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers), 10.0)
 
     async def _play_round(self, number: int) -> RoundResult:
-        task = self._scenario.draw_task(self._random)
-        reference, reference_seconds = await self._show(task)
-        result = RoundResult(number, task.scene, reference, reference_seconds)
+        scenario = self._scenario
+        task = scenario.draw_task(self._random, number)
+        result = RoundResult(number, task.scene)
+        take = task.first_take
+        if take is not None:
+            await self._arrange(Scene(task.shown_among, objects=take.objects) if take.objects else task.scene)
+            result.reference, result.reference_seconds = await self._show(take)
+        await self._arrange(task.scene)
         if number > 1:
-            await self.until(lambda: self._events_of(*_LEARNING_OUTCOMES), _LEARNING_TIMEOUT)
+            await self._wait_for_prior(is_needed=take is None)
+        result.prior_tasks = self._prior_tasks
 
-        with contextlib.suppress(PlanningError):  # this plan is only for comparison
-            baseline = await self._make_plan(use_prior=False)
-            result.error_without_prior = self._scenario.error(task, baseline)
+        if scenario.error_measure:
+            with contextlib.suppress(PlanningError):  # this plan is only for comparison
+                baseline = await self._make_plan(use_prior=False)
+                result.error_without_prior = scenario.error(task, baseline)
         try:
             result.plan = await self._make_plan(use_prior=True)
         except PlanningError as error:
             result.refusal = str(error)
         else:
-            result.error = self._scenario.error(task, result.plan)
+            result.error = scenario.error(task, result.plan)
 
         await self._hand_to_learner(task)  # which trains while the arm moves
         if result.plan is not None:
             result.execution = await self._execute()
+            result.outcome = scenario.outcome(task, result.execution)
         return result
 
-    async def _show(self, task: DemoTask) -> tuple[Reference, float]:
-        """Publish the scene and the first take. Return their reference, and the seconds that its fit took."""
-        scene_yaml = yaml.safe_dump(scene_to_dict(task.scene))
-        self._scene.publish(String(data=scene_yaml))
-        self._takes.publish(demonstration_to_message(task.first_take))
+    async def _arrange(self, scene: Scene) -> None:
+        """Publish the scene, and the objects' poses as a tracker would."""
+        self._scene.publish(String(data=yaml.safe_dump(scene_to_dict(scene))))
+        if scene.objects:
+            self._objects = self._objects or self.create_publisher(MarkerArray, names.OBJECTS, 10)
+            await self.until(self._objects.get_subscription_count, 10.0)
+            self._objects.publish(MarkerArray(markers=[pose_marker(thing) for thing in scene.objects]))
+
+    async def _show(self, take: Demonstration) -> tuple[Reference, float]:
+        """Publish a round's first take. Return its reference, and the seconds that the fit took."""
+        self._takes.publish(demonstration_to_message(take, self._scenario.robot))
         await self.until(lambda: self._events_of("reference_fitted", "demonstration_refused"), _CALL_TIMEOUT)
         payload = await self._reference.current()
         reference = Reference.from_bytes(payload.data)
         fitted = self._events_of("reference_fitted")[-1]
         return reference, fitted["reference_seconds"]
+
+    async def _wait_for_prior(self, is_needed: bool) -> None:
+        """Until the learner has done with the last round, and what it learned has reached the adaptation node."""
+        timeout = _CALL_TIMEOUT if is_needed and not self._prior_tasks else _LEARNING_TIMEOUT
+        await self.until(lambda: self._events_of(*_LEARNING_OUTCOMES), timeout)
+        if updates := self._events_of("prior_updated"):
+            await self.until(lambda: self._prior_tasks >= updates[-1]["tasks"], _LEARNING_TIMEOUT)
 
     async def _hand_to_learner(self, task: DemoTask) -> None:
         def all_answered() -> bool:
@@ -127,7 +159,7 @@ class Director(CmlNode):
 
         self._heard.clear()
         for take in task.later_takes:
-            self._takes.publish(demonstration_to_message(take))
+            self._takes.publish(demonstration_to_message(take, self._scenario.robot))
         await self.until(all_answered, 60.0)
         await self._trigger(names.NEW_TASK, CmlError)
         self._heard = self._events_of(*_LEARNING_OUTCOMES)
@@ -160,6 +192,8 @@ class Director(CmlNode):
     def _hear(self, message: String) -> None:
         event = json.loads(message.data)
         self._heard.append(event)
+        if event["event"] == "prior_received":
+            self._prior_tasks = event["tasks"]
         if event["event"] in _WARNINGS:
             print(f"Warning: {event['event'].replace('_', ' ')}: {event['reason']}", flush=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from typing import Any
@@ -15,11 +16,14 @@ from cml_robot.errors import InputError
 from cml_robot.ros.conversions import formats
 from cml_robot.ros.drivers.simulated_controller import SimulatedController
 from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
+from cml_robot.ros.drivers.simulated_run import SimulatedRun
+from cml_robot.ros.drivers.simulated_scene import SimulatedScene
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Payload
-from cml_robot.simulation.simulator import Execution, Measurement, Simulator
+from cml_robot.safety.plan import Plan
+from cml_robot.simulation.simulator import Simulator
 from cml_robot.util.arrays import Array
 
 _LONGEST_CATCH_UP = 0.5  # s; beyond this a starved process lets its time slip
@@ -53,13 +57,14 @@ class SimulatorNode(CmlNode):
         self.add_on_set_parameters_callback(_check_faults)
         self._random = np.random.default_rng(0)
         gui = self.setting("gui", False, "Open PyBullet's window")
-        simulator = Simulator(robot, gui=gui)
-        self._simulator = simulator
+        self._scene = SimulatedScene(robot, gui)
+        simulator = self._simulator
         self._drive = simulator.positions  # the command, after the lag
         self._time = 0.0
         self._wall_origin = time.monotonic()
         self._last_moved = -math.inf
-        self._run: list[tuple[float, np.ndarray, Measurement]] = []
+        self._run: SimulatedRun | None = None
+        self._plan_data = b""  # of the latest certified plan
         self._least_clearance = math.inf  # clearance since the last message
         self._states = self.create_publisher(JointState, names.JOINT_STATES, 10)
         self._clearance = self.create_publisher(Float64, names.CLEARANCE, 10)
@@ -67,9 +72,14 @@ class SimulatorNode(CmlNode):
         self._controller = SimulatedController(
             self, controller, list(robot.joint_names), self._measure, self._catch_up
         )
-        self._gripper = SimulatedGripper(self, gripper, simulator) if simulator.fingers else None
+        self._gripper = SimulatedGripper(self, gripper, self._scene) if simulator.fingers else None
         self.create_subscription(UInt8MultiArray, names.KNOWN_SCENE, self._set_scene, latched())
+        self.create_subscription(UInt8MultiArray, names.CERTIFIED_PLAN, self._set_plan, latched())
         self.every(1 / rate, self._tick)
+
+    @property
+    def _simulator(self) -> Simulator:
+        return self._scene.simulator
 
     async def close(self) -> None:
         self.exit_status = self.exit_status or 0
@@ -78,9 +88,27 @@ class SimulatorNode(CmlNode):
     def _set_scene(self, message: UInt8MultiArray) -> None:
         if self.exit_status is None:
             try:
-                self._simulator.set_obstacles(formats.scene_from_bytes(bytes(message.data)).obstacles)
+                self._scene.receive(formats.Setup.from_bytes(bytes(message.data)))
             except InputError as error:
                 self.announce("scene_refused", reason=str(error))
+            else:
+                self._apply_scene()
+
+    def _apply_scene(self) -> None:
+        try:
+            self._scene.apply(None if self._run is None else self._run.handled)
+        except InputError as error:
+            self.announce("scene_refused", reason=str(error))
+
+    def _set_plan(self, message: UInt8MultiArray) -> None:
+        self._plan_data = bytes(message.data)
+
+    def _plan_among_objects(self) -> Plan | None:
+        """Read only if it can be a job's, since a large scene takes long."""
+        if self._plan_data and self._simulator.object_poses:
+            with contextlib.suppress(InputError):  # the executor refuses it too
+                return Plan.from_bytes(self._plan_data)
+        return None
 
     def _fault(self, name: str) -> Any:
         return self.get_parameter(name).value
@@ -110,15 +138,19 @@ class SimulatorNode(CmlNode):
         self._drive = wanted
         if self._gripper is not None:
             self._gripper.advance(step)
+        is_running = self._time <= self._last_moved + _SETTLING
+        if is_running and self._run is None:
+            self._run = SimulatedRun(simulator, self._robot, self._plan_among_objects())
         simulator.command(wanted, rates)
         simulator.step()
-        if self._time <= self._last_moved + _SETTLING:
-            measurement = simulator.measure()
-            self._least_clearance = min(self._least_clearance, measurement.clearance)
-            self._run.append((self._time, simulator.positions, measurement))
-        elif self._run:
+        if self._run is None:
+            return
+        if is_running or simulator.gripper_state.moving:
+            self._least_clearance = min(self._least_clearance, self._run.add(self._time))
+        else:
             self._report(self._run)
-            self._run = []
+            self._run = None
+            self._apply_scene()
 
     def _tick(self) -> None:
         if self.exit_status is not None:
@@ -144,15 +176,24 @@ class SimulatorNode(CmlNode):
         state.header.stamp = self.get_clock().now().to_msg()
         self._states.publish(state)
 
-    def _report(self, run: list[tuple[float, np.ndarray, Measurement]]) -> None:
-        times, positions, measurements = zip(*run, strict=True)
-        clearances = np.array([measurement.clearance for measurement in measurements])
-        touching = np.array([0] + [measurement.contacts > 0 for measurement in measurements])
-        least = float(clearances.min())
-        collisions = int(np.sum(np.diff(touching) > 0))
-        execution = Execution(least, collisions, np.array(times) - times[0], np.array(positions), clearances)
+    def _report(self, run: SimulatedRun) -> None:
+        execution = run.finish()
+        details: dict[str, object] = {}
+        if execution.objects:
+            details["objects"] = {name: pose._asdict() for name, pose in execution.objects.items()}
+        if run.job is not None:
+            details["job_succeeded"] = execution.failure is None
+        if execution.failure:
+            details["reason"] = execution.failure
+        if execution.notes:
+            details["notes"] = execution.notes
         self._measured.publish(Payload(formats.execution_to_bytes(execution)).to_message())
-        self.announce("run_measured", min_clearance_m=least, collisions=collisions)
+        self.announce(
+            "run_measured",
+            min_clearance_m=execution.min_clearance,
+            collisions=execution.collisions,
+            **details,
+        )
 
 
 def _check_faults(parameters: list[Any]) -> SetParametersResult:

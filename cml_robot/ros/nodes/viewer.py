@@ -11,6 +11,7 @@ from std_msgs.msg import ColorRGBA, UInt8MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import CmlError
+from cml_robot.execution.planned_objects import put_down
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.reference.reference import Reference
@@ -104,30 +105,12 @@ def _object(thing: SceneObject) -> list[Marker]:
     return [_shape("objects", shape), label]
 
 
-def _placed(robot: Robot, plan: Plan) -> list[Marker]:
-    """Each object where the plan lets go of it."""
-    markers = []
-    poses = {thing.name: thing.pose for thing in plan.scene.objects}
-    tool_from_held = None
-    for event, name in zip(plan.gripper, plan.handled):
-        if name is None:
-            continue
-        tool = robot.tool_pose(plan.trajectory.sample(event.at))
-        if event.closes:
-            tool_from_held = np.linalg.solve(tool, poses[name])
-        elif tool_from_held is not None:
-            poses[name] = tool @ tool_from_held
-            if (shape := plan.scene.object(name).shape) is not None:
-                markers.append(_shape("placed", shape.at(poses[name])))
-    return markers
-
-
 def _plan(robot: Robot, data: bytes) -> list[Marker]:
     plan = Plan.from_bytes(data)
     trajectory = plan.trajectory
     certificate = plan.certificate
     markers = [_line("plan", robot, trajectory.sample(np.linspace(0, trajectory.duration, 400)), 0.005)]
-    markers += _placed(robot, plan)
+    markers += [_shape("placed", thing.shape) for thing in put_down(robot, plan) if thing.shape is not None]
     if certificate.time is not None and certificate.link in robot.link_names:
         link = robot.link_names.index(certificate.link)
         pose = robot.link_poses(trajectory.sample(certificate.time))[link]
