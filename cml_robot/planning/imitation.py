@@ -10,6 +10,7 @@ from cml_robot.reference.layouts import matched
 from cml_robot.reference.reference import Reference
 from cml_robot.scene.objects import SceneObject
 from cml_robot.skills import adaptation, job_adaptation
+from cml_robot.skills.past_task import task_key
 from cml_robot.skills.prior import Prior
 from cml_robot.trajopt import objective as objectives
 from cml_robot.trajopt.constraints.via_points import ViaPoint
@@ -83,7 +84,7 @@ def _of_learned_job(task: Task, prior: Prior, present: Sequence[SceneObject]) ->
         return _following(task, job_adaptation.expected_job(robot, prior, present), prior_used=True)
 
     notes = []
-    taught = task.taught_objects or task.reference.objects
+    taught = task.taught_objects or task.reference.objects or prior.job.objects_of(task_key(task.reference))
     if not taught and job_adaptation.was_shown_in(robot, prior.job.layout, task.reference, present):
         taught = prior.objects
         notes.append(_FIRST_LAYOUT_NOTE)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import as_events
+from cml_robot.reference.reference import Reference
 from cml_robot.scene.mappings import as_objects, object_to_dict
 from cml_robot.scene.objects import SceneObject
 from cml_robot.skills.layout import POSE_FEATURES, SkillLayout
@@ -18,10 +19,24 @@ from cml_robot.util.arrays import Array, finite_array, positive
 
 
 class CarriedTask(NamedTuple):
-    """A task's own layout as ``relative_poses`` (F,), and its events' joint positions (E, D) in the skill's layout."""
+    """What is kept of a task beside its solution.
 
+    Attributes:
+        places: The position and quaternion of each followed object in its own layout, (K, 7).
+        relative_poses: That layout as the residual's input, (F,).
+        gripper_positions: Joint positions at its events in the skill's layout, (E, D).
+    """
+
+    places: Array
     relative_poses: Array
     gripper_positions: Array
+
+    @classmethod
+    def of(cls, layout: SkillLayout, objects: Sequence[SceneObject], carried: Reference) -> CarriedTask:
+        """For a task that was shown among ``objects``, and has been ``carried`` to ``layout``."""
+        assert carried.gripper_positions is not None
+        places = np.array([[*thing.position, *thing.orientation] for thing in layout.followed_among(objects)])
+        return cls(places, layout.relative_poses(objects), carried.gripper_positions[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +60,16 @@ class LearnedJob:
         """Where the arm stood at the events of each task, (T, E, D). A spline would round those corners off."""
         return np.array([task.gripper_positions for task in self.tasks.values()])
 
+    def objects_of(self, key: str) -> tuple[SceneObject, ...]:
+        """The followed objects where they stood for a task; none if it is not remembered."""
+        if key not in self.tasks:
+            return ()
+        followed = self.layout.followed_among(self.layout.objects)
+        return tuple(
+            replace(thing, position=place[:3].tolist(), orientation=place[3:].tolist())
+            for thing, place in zip(followed, self.tasks[key].places)
+        )
+
     def residual(self, solutions: Mapping[str, Array], objects: Sequence[SceneObject]) -> Array:
         """What the layout ``objects`` adds to the control points, (M, D). Zero until the residual has won."""
         inputs, outputs = _examples(self.tasks, solutions)
@@ -66,6 +91,7 @@ class LearnedJob:
         arrays = {
             "first_path": layout.path,
             "first_gripper_positions": layout.gripper_positions,
+            "places": np.array([task.places for task in self.tasks.values()]),
             "relative_poses": np.array([task.relative_poses for task in self.tasks.values()]),
             "gripper_positions": self.gripper_positions,
         }
@@ -97,6 +123,7 @@ class LearnedJob:
         layout = SkillLayout(
             objects, followed, path, events, array("first_gripper_positions", len(events), joints)
         )
+        places = array("places", len(keys), len(followed), 7)
         poses = array("relative_poses", len(keys), features)
         positions = array("gripper_positions", len(keys), len(events), joints)
         kernel = None
@@ -105,7 +132,7 @@ class LearnedJob:
                 positive(length, "a length of the prior's kernel") for length in array("lengths", features)
             ]
             kernel = ResidualKernel(np.array(lengths), positive(meta["noise"], "the prior's noise"))
-        return cls(layout, dict(zip(keys, map(CarriedTask, poses, positions))), kernel)
+        return cls(layout, dict(zip(keys, map(CarriedTask, places, poses, positions))), kernel)
 
 
 def _examples(tasks: Mapping[str, CarriedTask], solutions: Mapping[str, Array]) -> tuple[Array, Array]:

@@ -159,10 +159,7 @@ class SkillLearner:
     def _carry(self, layout: SkillLayout, key: str, reference: Reference) -> Reference:
         """The task in the skill's layout. What its own layout was is kept for the residual."""
         carried = layout.carry(self.robot, reference).reference
-        assert carried.gripper_positions is not None
-        self._carried[key] = CarriedTask(
-            layout.relative_poses(reference.objects), carried.gripper_positions[0]
-        )
+        self._carried[key] = CarriedTask.of(layout, reference.objects, carried)
         self._layout = layout.shared_with(reference.objects)
         return carried
 

@@ -105,7 +105,9 @@ def test_takes_are_drawn_to_the_prior_and_keep_their_grasp(panda, prior, referen
 
 
 def test_takes_without_a_layout_are_placed_where_they_fit(panda, prior, references, todays_take):
-    first = plan_today(panda, prior=prior, reference=replace(references[0], objects=()))
+    known = plan_today(panda, prior=prior, reference=replace(references[2], objects=()))
+    assert known.prior_used and not known.notes
+    first = plan_today(panda, prior=prior, reference=replace(shown(panda, LAYOUTS[0], seed=9), objects=()))
     assert any("layout of the skill's first task" in note for note in first.notes)
     fresh = plan_today(panda, prior=prior, reference=replace(todays_take, objects=()))
     assert fresh.prior_used and not any("first task" in note for note in fresh.notes)
