@@ -13,7 +13,7 @@ from benchmarks.results import BadInput, MissingInput, Results
 from cml_robot.errors import InputError
 
 NAMES = (
-    *("arm", "durability", "faults", "letters", "recording", "risk", "skills", "teaching"),
+    *("arm", "durability", "faults", "jobs", "letters", "recording", "risk", "skills", "teaching"),
     *("robust-few-shot", "two-dataset"),
 )
 

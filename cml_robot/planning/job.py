@@ -120,14 +120,33 @@ class JobLayouts:
     def _sequence(self, moves: Mapping[str, Array]) -> SegmentSequence:
         frames = self._job.frames(moves, self._event_moves)
         path, near = self._job.transferred(frames)
+        other_branches = self._other_branches(frames, path)
+        if other_branches:
+            path, near = self._job.transferred(frames, near, other_branches)
         sequence = self._through(frames, path, near)
         postures = np.reshape([stop.position for stop in sequence.stops], near.shape)
         is_placed = [self._is_placed(index) for index in range(len(near))]
         postures = np.where(np.reshape(is_placed, (-1, 1)), postures, near)
         if np.abs(postures - near).max(initial=0.0) <= _OTHER_POSTURE:
             return sequence
-        path, _ = self._job.transferred(frames, postures)
+        path, _ = self._job.transferred(frames, postures, other_branches)
         return self._through(frames, path, postures)
+
+    def _other_branches(self, frames: Sequence[MovedFrame], path: Array) -> dict[int, Array]:
+        """Postures (D,) by sample, for the objects that the tool works at and that ``path`` (N, D) misses."""
+        targets, _ = self._job.targets(frames)
+        postures = {}
+        for name, sample, _ in self._misses(path, targets):
+            postures[sample] = self._reaching(targets[sample], path[sample], f"place of the motion at {name}")
+        return postures
+
+    def _misses(self, path: Array, targets: Array) -> Iterator[tuple[str, int, float]]:
+        """Each object that the tool works at without the gripper and misses, with the worst sample and by how many m."""
+        distances = np.linalg.norm(self._task.robot.tool_pose(path)[:, :3, 3] - targets[:, :3, 3], axis=1)
+        for name, samples in self._job.worked_rows():
+            if distances[samples].max(initial=0.0) > _FOLLOWED:
+                worst = int(samples[distances[samples].argmax()])
+                yield name, worst, float(distances[worst])
 
     def _through(self, frames: Sequence[MovedFrame], path: Array, near: Array) -> SegmentSequence:
         """The sequence along ``path`` (N, D), with its events at postures like ``near`` (E, D)."""
@@ -226,17 +245,13 @@ class JobLayouts:
 
     def _require_followed(self, reference: Reference, targets: Array) -> None:
         """Refuse a job in which the arm cannot follow an object that it works at without the gripper."""
-        misses = np.linalg.norm(
-            self._task.robot.tool_pose(reference.positions)[:, :3, 3] - targets[:, :3, 3], axis=1
-        )
-        for name, rows in self._job.worked_rows():
-            if misses[rows].max(initial=0.0) > _FOLLOWED:
-                raise PlanningError(
-                    f"{name} is out of reach for the motion that was shown at it: the tool would miss its place by "
-                    f"{1000 * misses[rows].max():.0f} mm",
-                    self._task.robot.tool_link,
-                    name,
-                )
+        for name, _, distance in self._misses(reference.positions, targets):
+            raise PlanningError(
+                f"{name} is out of reach for the motion that was shown at it: the tool would miss its place by "
+                f"{1000 * distance:.0f} mm",
+                self._task.robot.tool_link,
+                name,
+            )
 
 
 def _refusing_at(

@@ -62,7 +62,7 @@ def reach(checker: CollisionChecker, goal: ToolGoal, near: Array, seed: int, wha
                 blocked = postures[0]
     if blocked is None:
         raise PlanningError(
-            f"the {what} {list(goal.position)} is out of reach for {robot.tool_link} within the joint limits"
+            f"the {what} {np.round(goal.position, 4).tolist()} is out of reach for {robot.tool_link} within the joint limits"
         )
     checker.require_clear(blocked, f"at the {what}")
     return blocked

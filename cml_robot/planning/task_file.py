@@ -82,7 +82,8 @@ class TaskFile:
         tasks = []
         for index, step in enumerate(self.steps):
             with located(f"{self.where}: steps[{index}]" if self.has_steps else self.where):
-                reference = fit_reference(step.demonstrations, self.robot) if step.demonstrations else None
+                takes = step.demonstrations
+                reference = fit_reference(takes, self.robot, self.scene.objects) if takes else None
                 tasks.append(self.task(reference, index))
         return tasks
 

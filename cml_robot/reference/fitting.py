@@ -17,24 +17,29 @@ from cml_robot.motion.warping import interpolate
 from cml_robot.reference.feedback import common_events, review, review_repeats, take_name
 from cml_robot.reference.reference import Reference, unseen_variation
 from cml_robot.reference.regression import regress_takes
-from cml_robot.reference.transfer import in_first_layout
+from cml_robot.reference.transfer import in_one_layout
 from cml_robot.robot.robot import Robot
+from cml_robot.scene.mappings import as_objects
+from cml_robot.scene.objects import SceneObject
 from cml_robot.util.arrays import Array
 from cml_robot.util.threads import single_threaded
 
 
-def fit_reference(demonstrations: Sequence[Demonstration], robot: Robot | None = None) -> Reference:
+def fit_reference(
+    demonstrations: Sequence[Demonstration], robot: Robot | None = None, objects: Sequence[SceneObject] = ()
+) -> Reference:
     """Fit the reference of one task. One demonstration is enough.
 
     Args:
         robot: Needed if the takes were shown in different layouts of objects. All are carried to the first one's.
+        objects: Where they stand now, if that is known. Such takes are then carried straight there, which is more exact.
     """
     if not len(demonstrations):
         raise InputError("a reference needs at least one demonstration")
     names = demonstrations[0].joint_names
     with single_threaded():
         shown = [_checked(take, index, names) for index, take in enumerate(demonstrations)]
-        shown = in_first_layout(shown, robot)
+        shown = in_one_layout(shown, robot, as_objects(objects, "objects"))
         names = shown[0].joint_names
         labels = [take_name(demonstrations, index) for index in range(len(shown))]
         notes = [f"{label}: {note}." for label, take in zip(labels, shown) for note in take.notes]

@@ -156,14 +156,19 @@ def _put_on(point: Array, held: str | None, standing: dict[str, SceneObject]) ->
 
 def _stretch_at(thing: SceneObject, path: Array, closest: int) -> tuple[int, int]:
     """The first and last sample at which the tool works at an object, as it does all through a wipe."""
+    distances = thing.distances(path)
     if thing.shape is not None:
-        distances = thing.distances(path)
-        is_working = distances <= distances[closest] + _ON_SURFACE
-    else:  # its surface is taken to lie across its z axis
-        heights = path @ thing.pose[:3, 2]
-        is_level = np.abs(heights - heights[closest]) <= _ON_SURFACE
-        is_working = is_level & (thing.distances(path) <= _PASSING + 2 * _UNKNOWN_SIZE)
-    rows = np.flatnonzero(is_working)
+        rows = np.flatnonzero(distances <= distances[closest] + _ON_SURFACE)
+        return int(rows[0]), int(rows[-1])
+    # Without a shape, its surface is taken to lie across its z axis.
+    heights = path @ thing.pose[:3, 2]
+    is_level = np.abs(heights - heights[closest]) <= _ON_SURFACE
+    rows = np.flatnonzero(is_level & (distances <= _PASSING + 2 * _UNKNOWN_SIZE))
+    edges = rows[[0, -1]]
+    beyond = np.clip(edges + np.array([-1, 1]), 0, len(path) - 1)
+    # A wipe comes down to the surface and lifts off again. A level reach to the object, or from it, does not.
+    if (is_level[beyond] & (distances[edges] > _PASSING)).any():
+        return closest, closest
     return int(rows[0]), int(rows[-1])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -109,20 +110,29 @@ class ShownJob:
         """Like ``targets``, but such that blending them back gives the shown poses again."""
         return self._split(unblended(self._poses, frames))
 
-    def transferred(self, frames: Sequence[MovedFrame], postures: Array | None = None) -> tuple[Array, Array]:
+    def transferred(
+        self,
+        frames: Sequence[MovedFrame],
+        postures: Array | None = None,
+        sample_postures: Mapping[int, Array] | None = None,
+    ) -> tuple[Array, Array]:
         """The joint positions of the moved motion: of the samples, (N, D), and of the events, (E, D).
 
         Args:
             postures: Joint positions (E, D) to prefer at the events, as on another branch. By default those shown.
+            sample_postures: Likewise (D,), for some of the samples.
         """
         arc = travel(self._poses)
         is_key = np.zeros(len(arc), dtype=bool)
         for frame in frames:
             is_key[frame.first : frame.last + 1] = True
-        preferred = self._path if postures is None else self._path + self._offsets(postures, arc)
-        return self._split(
-            follow(self._robot, preferred, blended(self._poses, frames), arc / arc[-1], is_key)
-        )
+        sample_rows, _ = self._split(np.arange(len(arc)))
+        wanted = {int(sample_rows[sample]): posture for sample, posture in (sample_postures or {}).items()}
+        if postures is not None:
+            wanted.update(zip(self._event_rows.tolist(), postures))
+        preferred = self._path + self._offsets(wanted, arc)
+        moved = follow(self._robot, preferred, blended(self._poses, frames), arc / arc[-1], is_key)
+        return self._split(moved)
 
     def worked_rows(self) -> list[tuple[str, Array]]:
         """Each object that has a key frame, and the samples of that frame, not counting gripper events."""
@@ -133,15 +143,17 @@ class ShownJob:
             if key.anchor is not None
         ]
 
-    def _offsets(self, postures: Array, arc: Array) -> Array:
-        """(N + E, D): what takes the events to ``postures``. It fades towards the start, and holds to the end."""
-        rows = [0, *self._event_rows.tolist()]
-        at_rows = np.vstack([np.zeros(postures.shape[1]), postures - self._path[self._event_rows]])
+    def _offsets(self, postures: Mapping[int, Array], arc: Array) -> Array:
+        """(N + E, D): what takes some rows to their ``postures``. It fades towards the start, and holds to the end."""
+        rows = [0, *sorted(postures)]
+        at_rows = np.array(
+            [np.zeros(self._path.shape[1]), *(postures[row] - self._path[row] for row in rows[1:])]
+        )
         offsets = np.tile(at_rows[-1], (len(arc), 1))
         for index, (first, last) in enumerate(zip(rows, rows[1:])):
             weights = blend_weights(arc[first : last + 1])[:, None]
             offsets[first : last + 1] = (1 - weights) * at_rows[index] + weights * at_rows[index + 1]
-        offsets[self._event_rows] = at_rows[1:]
+        offsets[rows[1:]] = at_rows[1:]
         return offsets
 
     def _split(self, values: Array) -> tuple[Array, Array]:
@@ -184,24 +196,38 @@ def reference_in_layout(robot: Robot, reference: Reference, layout: Sequence[Sce
     return moved_reference(reference, *job.transferred(job.frames(_least_moves(taught, layout))), layout)
 
 
-def in_first_layout(takes: Sequence[Demonstration], robot: Robot | None) -> list[Demonstration]:
-    """Takes with the same joints, each carried to the layout of objects in which the first was shown."""
+def in_one_layout(
+    takes: Sequence[Demonstration], robot: Robot | None, present: Sequence[SceneObject] = ()
+) -> list[Demonstration]:
+    """Takes with the same joints, carried to one layout if theirs differ.
+
+    That is the ``present`` one where they can be, since each carrying distorts a take a little; else the first take's.
+    """
     layout = takes[0].objects
     moved = [take for take in takes if not is_same_layout(take.objects, layout)]
     if not moved:
         return list(takes)
     for take in moved:
         if {thing.name for thing in take.objects} != {thing.name for thing in layout}:
-            names = [
+            listed = [
                 ", ".join(thing.name for thing in each.objects) or "no objects" for each in (take, takes[0])
             ]
-            raise InputError(f"{take.label} was shown with {names[0]}, but {takes[0].label} with {names[1]}")
+            raise InputError(
+                f"{take.label} was shown with {listed[0]}, but {takes[0].label} with {listed[1]}"
+            )
     if robot is None:
         raise InputError(
             f"the objects of {moved[0].label} stood elsewhere than those of {takes[0].label}; "
             "pass the robot too, so that the takes can be carried to one layout"
         )
     ordered = [take.ordered(robot.joint_names) for take in takes]
+    names = [thing.name for thing in layout]
+    today = [thing for thing in present if thing.name in names]
+    if len(today) == len(names):
+        with contextlib.suppress(
+            InputError
+        ):  # the planner tries other branches, and says what is out of reach
+            return [_carried(robot, take, today) for take in ordered]
     return [
         take if is_same_layout(take.objects, layout) else _carried(robot, take, layout) for take in ordered
     ]

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 OPEN = (0.0, 0.0)
 ANYWHERE = (0.0, 1.0)
-_TURNING_SAMPLES = 25  # of a sweep in which a finger turns; a slide needs only its ends
+_TURNING_SAMPLES = 24  # of the whole travel of a finger that turns; a slide needs only its ends
+_MOST_BODIES = 256  # that are kept
 
 
 class Gripper:
@@ -72,7 +73,7 @@ class Gripper:
         if closures not in self._bodies:
             body = self._robot._copy()
             body.hulls = self._swept_hulls(closures)
-            if closures not in (OPEN, ANYWHERE):  # the others differ from grasp to grasp
+            if len(self._bodies) >= _MOST_BODIES:
                 return body
             self._bodies[closures] = body
         return self._bodies[closures]
@@ -131,7 +132,7 @@ class Gripper:
     def _swept_hulls(self, closures: tuple[float, float]) -> tuple[Hull, ...]:
         ends = self.positions(np.array(closures))
         turns = ((self.tree.kind == REVOLUTE) & (self.tree.gain != 0)).any()
-        samples = _TURNING_SAMPLES if turns and closures[0] != closures[1] else 2
+        samples = 2 + int(turns * _TURNING_SAMPLES * abs(closures[1] - closures[0]))
         hulls = list(self._robot.hulls)
         for finger in self.fingers:
             for index in finger:
