@@ -17,14 +17,16 @@ from cml_robot import planning
 from cml_robot.cli.outputs import PAGE, REPORT, TRAJECTORY, write_json, writing
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import PlanningError
+from cml_robot.planning.job import JobLayouts
 from cml_robot.planning.planner import plan_steps
 from cml_robot.planning.task_file import read_task_file
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound, millimetres, risk_statement
 from cml_robot.report.deviation import plan_deviation
 from cml_robot.report.html import write_report
-from cml_robot.report.outcome import Outcome
+from cml_robot.report.outcome import Outcome, Step
 from cml_robot.robot.robot import Robot
+from cml_robot.safety.handling import Handling
 from cml_robot.safety.plan import Plan
 from cml_robot.store import Store
 from cml_robot.util.fields import located
@@ -80,15 +82,27 @@ def _planned(steps: Sequence[planning.Task], budget: float, seed: int, title: st
     first = steps[0]
     is_as_shown = len(steps) == 1 and not first.follows_objects
     outcome = Outcome(
-        first.body, first.scene, reference=first.reference if is_as_shown else None, title=title
+        first.body, first.scene, title=title, is_moved=any(task.follows_objects for task in steps)
     )
     try:
         planned = plan_steps(steps, budget, seed)
     except PlanningError as refusal:
-        return replace(outcome, refusal=refusal)
-    if not is_as_shown:
-        outcome = replace(outcome, reference=reduce(Reference.then, planned.followed))
-    return replace(outcome, plan=planned.plan)
+        wanted = first.reference if is_as_shown else _wanted_motion(steps, seed)
+        return replace(outcome, refusal=refusal, reference=wanted)
+    reference = first.reference if is_as_shown else reduce(Reference.then, planned.followed)
+    shown_steps = [Step(task.name, start) for task, start in zip(steps, planned.step_starts)]
+    return replace(outcome, plan=planned.plan, reference=reference, steps=shown_steps)
+
+
+def _wanted_motion(steps: Sequence[planning.Task], seed: int) -> Reference | None:
+    """What a refused job would have followed. Where a later step goes depends on plans that do not exist."""
+    task, *later = steps
+    if later:
+        return None
+    try:
+        return JobLayouts(task, Handling.before(task.robot, task.scene, task.gripper), seed).wanted_motion()
+    except PlanningError:
+        return None
 
 
 def _prior_errors(
@@ -154,6 +168,8 @@ def _announce(outcome: Outcome, out: Path) -> None:
         clear = "with no obstacles"
         if outcome.scene.obstacles:
             clear = f"at least {lower_bound(outcome.plan.certificate.clearance)} clear"
+        if outcome.has_contact_zones:
+            clear += ", except for the contacts allowed round each grasp and release"
         click.echo(f"Certified: {outcome.plan.trajectory.duration:.2f} s of motion, {clear}.")
         if outcome.plan.risk:
             click.echo(f"As poses are uncertain, {risk_statement(outcome.plan.risk)}.")

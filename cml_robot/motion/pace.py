@@ -72,7 +72,7 @@ def steady_times(
 
     Args:
         shown: Increasing times (N,) in s at which evenly spaced phases were reached.
-        tool_pose: Gives poses (K, 4, 4) at joint positions (K, D). The tool keeps below the top speed that was shown.
+        tool_pose: Gives poses (K, 4, 4) at joint positions (K, D). The tool keeps to about its top speed as shown.
     """
     as_shown = retime(control, shown, joint_names, limits)
     allowed = _steady_limits(control, as_shown, _robot_limits(len(as_shown.times) - 1, limits))

@@ -85,6 +85,11 @@ class JobLayouts:
         if len(refusals) == self.count:
             raise refusals[0]
 
+    def wanted_motion(self) -> Reference:
+        """The shown motion among the present objects in the easiest way, whether or not it is clear or in reach."""
+        path, near = self._job.transferred(self._job.frames(self._moves[0], self._event_moves))
+        return moved_reference(self._imitation.reference, path, near, self._handling.scene.objects)
+
     def _object_moves(self) -> Iterator[dict[str, Array]]:
         """Each object's displacement (4, 4), for every turn of the symmetric ones, by the turn that the tool makes."""
         anchors = {key.anchor for key in self._job.keys}

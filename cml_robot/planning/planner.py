@@ -33,10 +33,15 @@ GRACE = 1.0  # s after the budget in which the last attempt may finish and be ce
 
 @dataclass(frozen=True, eq=False)
 class Planned:
-    """A plan, and for each step the motion that it follows, among the objects as they were then."""
+    """A plan, and for each step the motion that it follows, among the objects as they were then.
+
+    Attributes:
+        step_starts: When each step begins, s.
+    """
 
     plan: Plan
     followed: tuple[Reference, ...]
+    step_starts: tuple[float, ...]
 
 
 def plan(task: Task | Sequence[Task], *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
@@ -102,7 +107,8 @@ def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -
         risk=risk,
         handled=whole.handled,
     )
-    return Planned(certified, tuple(sequence.imitation.reference for sequence in solved.sequences))
+    followed = tuple(sequence.imitation.reference for sequence in solved.sequences)
+    return Planned(certified, followed, whole.step_starts)
 
 
 def _solve_with_risk(

@@ -38,13 +38,18 @@ _EDGE = 0.02  # of a stretch's phase; nearer to its ends the spline cannot leave
 
 @dataclass(frozen=True, eq=False)
 class JoinedMotion:
-    """The whole trajectory, how many seconds of it are the approach, and the gripper's events as in a plan."""
+    """The whole trajectory, how many seconds of it are the approach, and the gripper's events as in a plan.
+
+    Attributes:
+        step_starts: When each step begins, s.
+    """
 
     trajectory: Trajectory
     approach_seconds: float
     gripper: tuple[GripperEvent, ...]
     handled: tuple[str | None, ...]
     notes: tuple[str, ...]
+    step_starts: tuple[float, ...] = (0.0,)
 
     def then(self, other: JoinedMotion) -> JoinedMotion:
         """This motion, followed by one that starts where it ends."""
@@ -55,6 +60,7 @@ class JoinedMotion:
             (*self.gripper, *later),
             (*self.handled, *other.handled),
             (*self.notes, *other.notes),
+            (*self.step_starts, *(start + self.trajectory.duration for start in other.step_starts)),
         )
 
 

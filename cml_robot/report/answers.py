@@ -70,22 +70,31 @@ def _safety(outcome: Outcome) -> Answer:
             f"Certified at least {lower_bound(plan.certificate.clearance)} clear of the poses as given."
         )
     elif scene.obstacles:
+        extent = "outside the contact zones" if outcome.has_contact_zones else "throughout"
         detail = (
-            f"Proved at least {lower_bound(plan.certificate.clearance)} clear throughout; "
+            f"Proved at least {lower_bound(plan.certificate.clearance)} clear {extent}; "
             f"{millimetres(scene.clearance)} was asked for."
         )
     else:
         detail = "The scene has no obstacles."
+    if outcome.has_contact_zones:
+        detail += (
+            " In contact zones, round each grasp and release, the hand may come up to the object, "
+            "and the object and the fingers up to its support."
+        )
     if scene.regions:
         detail += f" Proved to stay inside {', '.join(region.shape.name for region in scene.regions)}."
     if execution is not None and scene.obstacles:
-        detail += f" The simulation measured {millimetres(execution.min_clearance)} and no contact."
+        aside = ", those of the job aside" if outcome.has_contact_zones else ""
+        detail += f" The simulation measured {millimetres(execution.min_clearance)} and no contact{aside}."
     return Answer(headline, detail, tone="good")
 
 
 def _tightest(outcome: Outcome) -> Answer:
     spot = outcome.tightest
     if spot.obstacle is None:
+        if outcome.has_contact_zones:
+            return Answer("Nowhere", "No obstacle comes near the arm, contact zones aside.")
         if outcome.plan:
             return Answer("Nowhere", "No obstacle comes near the arm.")
         return Answer("Not known", "The refusal names no obstacle.")
@@ -93,6 +102,9 @@ def _tightest(outcome: Outcome) -> Answer:
     when = "" if spot.time is None else f", {spot.time:.2f} s into the motion"
     if outcome.plan is None:
         return Answer(spot.obstacle, f"In the way of {link}{when}.")
+    if outcome.has_contact_zones:
+        _, distance = outcome.tightest_outside_zones
+        return Answer(spot.obstacle, f"About {millimetres(distance)} from {link}{when}, contact zones aside.")
     clearance = lower_bound(outcome.plan.certificate.clearance)
     return Answer(spot.obstacle, f"At least {clearance} from {link}{when}.")
 
@@ -104,6 +116,8 @@ def _deviation(outcome: Outcome) -> Answer:
         return Answer("Nothing shown", "This task has no demonstration of its own.")
     count = len(outcome.reference.takes)
     shown = "the demonstration" if count == 1 else f"the nearest of {count} demonstrations"
+    if outcome.is_moved:
+        shown += " as moved to follow the objects"
     distance = plan_deviation(outcome.robot, outcome.plan, outcome.reference)
     return Answer(millimetres(distance), f"Mean distance of the tool from {shown}, after time warping.")
 

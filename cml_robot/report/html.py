@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from cml_robot.report.answers import QUESTIONS, answers, millimetres
 from cml_robot.report.motion import shown_motion
 from cml_robot.report.outcome import Outcome
-from cml_robot.report.plots import clearance_plot, joint_plots
+from cml_robot.report.plots import clearance_plot, joint_plots, speed_plot
 from cml_robot.report.view import arm_data, view_data
 
 
@@ -38,7 +38,9 @@ def write_report(path: str | Path, outcomes: Sequence[Outcome], title: str) -> N
 
 def _section(outcome: Outcome, number: int) -> dict[str, Any]:
     motion = shown_motion(outcome)
-    facts = {"Robot": outcome.robot.name, "Obstacles": str(len(outcome.scene.obstacles))}
+    facts = {"Robot": outcome.robot.name, "Obstacles": str(len(outcome.scene.fixed_obstacles))}
+    if outcome.scene.objects:
+        facts["Objects"] = str(len(outcome.scene.objects))
     if outcome.plan is not None:
         facts["Duration"] = f"{outcome.plan.trajectory.duration:.2f} s"
         facts["Planning time"] = f"{outcome.plan.plan_seconds:.3f} s"
@@ -55,6 +57,8 @@ def _section(outcome: Outcome, number: int) -> dict[str, Any]:
         "style": motion.style,
         "simulated": outcome.execution is not None,
         "clearance": clearance_plot(outcome, motion),
+        "has_contact_zones": outcome.has_contact_zones,
+        "speed": speed_plot(outcome, motion),
         "joints": joint_plots(outcome, motion),
         "view": {"arm": outcome.robot.fingerprint, **view_data(outcome, motion)},
     }

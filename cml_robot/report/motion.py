@@ -12,6 +12,7 @@ from cml_robot.report.outcome import Outcome
 from cml_robot.scene.scene import Scene
 
 _SAMPLES = 300
+_SAMPLES_PER_STAGE = 50  # besides, so that a quick motion between long rests is still drawn smoothly
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,12 @@ def shown_motion(outcome: Outcome) -> ShownMotion:
     """Return the plan; after a refusal, the demonstrations' mean, which shows what is in the way."""
     if outcome.plan is not None:
         trajectory = outcome.plan.trajectory
-        tightest = outcome.plan.certificate.time
+        tightest = outcome.tightest.time
         times = np.linspace(0, trajectory.duration, _SAMPLES)
+        if outcome.is_job:
+            starts = trajectory.times[[stage.first for stage in outcome.stages]]
+            ends = trajectory.times[[stage.last for stage in outcome.stages]]
+            times = np.union1d(times, np.linspace(starts, ends, _SAMPLES_PER_STAGE).ravel())
         if tightest is not None:
             times = np.union1d(times, [np.clip(tightest, 0, trajectory.duration)])
         return ShownMotion("Plan", times, trajectory.sample(times), tightest, style="plan")
@@ -36,7 +41,8 @@ def shown_motion(outcome: Outcome) -> ShownMotion:
         positions = outcome.reference.positions[:, joint_order(outcome.robot, outcome.reference)]
         times = outcome.reference.times - outcome.reference.times[0]
         tightest = _worst_time(outcome, times, positions)
-        return ShownMotion("Mean demonstration (not a plan)", times, positions, tightest)
+        label = "Moved demonstration (not a plan)" if outcome.is_moved else "Mean demonstration (not a plan)"
+        return ShownMotion(label, times, positions, tightest)
     at_home = np.tile(outcome.robot.home, (2, 1))
     return ShownMotion("Home pose (not a plan)", np.array([0.0, 1.0]), at_home, tightest=None)
 

@@ -11,14 +11,17 @@ from scipy.spatial.transform import Rotation
 from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.report import job
 from cml_robot.report.deviation import joint_order
 from cml_robot.report.motion import ShownMotion
 from cml_robot.report.outcome import Outcome
 from cml_robot.robot.robot import Robot
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.samples import TRAINING, SceneSample
 from cml_robot.scene.scene import Scene
 
-_POSES = 100
+_SAMPLES_PER_POSE = 3
+_MARKER_RADIUS = 0.012  # m, of what stands for an object without a shape
 _MOST_TAKES = 20
 _GHOSTS = 20  # copies of an uncertain obstacle
 _GHOST_FACES = 50_000  # their triangles in all
@@ -41,18 +44,24 @@ def arm_data(robot: Robot) -> list[dict[str, Any]]:
 def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
     """Return the motion, the takes and the scene. A pose is a position and an xyzw quaternion, (7,)."""
     robot = outcome.robot
-    frames = np.unique(np.linspace(0, len(motion.times) - 1, _POSES).round().astype(int))
+    events = job.events(outcome)
+    # The arm is drawn exactly at these times, and blended in between.
+    exact = [motion.times[-1], *(time for event in events for time in (event.start, event.end))]
     if motion.tightest is not None:
-        frames = np.union1d(frames, [np.abs(motion.times - motion.tightest).argmin()])
-    poses = robot.link_poses(motion.positions[frames])
-    quaternions = Rotation.from_matrix(poses[..., :3, :3].reshape(-1, 3, 3)).as_quat()
+        exact.append(motion.tightest)
+    frames = np.union1d(
+        np.arange(0, len(motion.times), _SAMPLES_PER_POSE),
+        [np.abs(motion.times - time).argmin() for time in exact],
+    )
+    poses = job.link_poses(outcome, motion.times[frames], motion.positions[frames])
     takes: list[np.ndarray] = []
     if outcome.reference is not None:
         takes = list(outcome.reference.takes[:_MOST_TAKES][..., joint_order(robot, outcome.reference)])
     spot = outcome.tightest
     return {
         "times": _rounded(motion.times[frames]),
-        "poses": _rounded(np.dstack([poses[..., :3, 3], quaternions.reshape(len(frames), -1, 4)])),
+        "poses": _pose_rows(poses),
+        "tool": robot.link_names.index(robot.tool_link),
         "path": _rounded(robot.tool_pose(motion.positions)[:, :3, 3]),
         "takes": [_rounded(robot.tool_pose(take)[:, :3, 3]) for take in takes],
         "obstacles": [
@@ -61,8 +70,10 @@ def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
                 "tight": shape.name == spot.obstacle,
                 "samples": _sampled_poses(outcome.scene, index),
             }
-            for index, shape in enumerate(outcome.scene.obstacles)
+            for index, shape in enumerate(outcome.scene.fixed_obstacles)
         ],
+        "objects": [_object(outcome, thing) for thing in outcome.scene.objects],
+        "steps": _steps(outcome, events),
         "regions": [
             {"name": region.shape.name, "lines": _outline(region.shape)} for region in outcome.scene.regions
         ],
@@ -70,6 +81,54 @@ def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
         "tightTime": motion.tightest,
         "tightLink": robot.link_names.index(spot.link) if spot.link in robot.link_names else None,
     }
+
+
+def _object(outcome: Outcome, thing: SceneObject) -> dict[str, Any]:
+    spot = outcome.tightest
+    if thing.shape is None:
+        body = _convex(_MARKER_RADIUS * np.vstack([np.eye(3), -np.eye(3)]))
+        samples = []
+    else:
+        body = _obstacle(thing.shape)
+        index = next(index for index, shape in enumerate(outcome.scene.obstacles) if shape is thing.shape)
+        samples = _sampled_poses(outcome.scene, index)
+    return {
+        "name": thing.name,
+        "vertices": body["vertices"],
+        "faces": body["faces"],
+        "samples": samples,
+        "tight": thing.name in (spot.link, spot.obstacle),
+        "placements": [
+            {"start": each.start, "held": each.is_held, "pose": _pose_rows(each.pose)}
+            for each in job.placements(outcome, thing)
+        ],
+    }
+
+
+def _steps(outcome: Outcome, events: list[job.Event]) -> list[dict[str, Any]]:
+    """Each step with its gripper events. A plan that is no sequence is one step without a label."""
+    if outcome.plan is None:
+        return []
+    steps: list[dict[str, Any]] = [{"label": "", "start": 0.0, "events": []}]
+    if len(outcome.steps) > 1:
+        steps = [
+            {"label": f"Step {number}: {name}" if name else f"Step {number}", "start": start, "events": []}
+            for number, (name, start) in enumerate(outcome.steps, start=1)
+        ]
+    for event in events:
+        middle = (event.start + event.end) / 2
+        step = next(step for step in reversed(steps) if step["start"] <= middle)
+        place = outcome.robot.tool_pose(outcome.plan.trajectory.sample(middle))[:3, 3]
+        step["events"].append(
+            {"label": event.label, "closes": event.closes, "start": event.start, "place": _rounded(place)}
+        )
+    return steps
+
+
+def _pose_rows(poses: np.ndarray) -> list:
+    """(..., 7), from matrices (..., 4, 4)."""
+    quaternions = Rotation.from_matrix(poses[..., :3, :3].reshape(-1, 3, 3)).as_quat()
+    return _rounded(np.concatenate([poses[..., :3, 3], quaternions.reshape(*poses.shape[:-2], 4)], axis=-1))
 
 
 def _obstacle(shape: Shape) -> dict[str, Any]:
@@ -98,8 +157,7 @@ def _sampled_poses(scene: Scene, index: int) -> list:
         stride = max(1, len(shape.observed_poses) // count)
         return _rounded(np.array(shape.observed_poses[::stride][:count]))
     sample = SceneSample(scene, TRAINING, count, seed=0)
-    poses = displaced(shape.pose, sample.offsets(index))
-    return _rounded(np.c_[poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])
+    return _pose_rows(displaced(shape.pose, sample.offsets(index)))
 
 
 def _outline(shape: Shape) -> list[list]:

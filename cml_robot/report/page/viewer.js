@@ -4,6 +4,7 @@ const ARMS = JSON.parse(document.getElementById("arms").textContent);
 const PIXELS = 2; // drawn for each CSS pixel, which smooths edges
 const MOST_LABELS = 12;
 const TIGHT = [255, 125, 50], OTHER = [232, 208, 178], SAMPLE = [225, 60, 150];
+const OBJECT = [160, 142, 250], GRASP = "#0b7a3e", RELEASE = "#b0257a";
 
 class Viewer {
   constructor(section) {
@@ -51,6 +52,7 @@ class Viewer {
     });
     on("input", "input", () => this.seek(Number(this.slider.value)));
     on(".tightest", "click", () => this.seek(this.data.tightTime));
+    on(".viewer", "click", ({ target }) => target.dataset.time && this.seek(Number(target.dataset.time)));
     on(".closer", "click", (event) => {
       Object.assign(camera, { close: !camera.close, zoom: 1 });
       event.target.textContent = camera.close ? "Whole arm" : "Close-up";
@@ -83,10 +85,25 @@ class Viewer {
     return poses[next - 1].map((pose, link) => blendPoses(pose, poses[next][link], share));
   }
 
+  // Each object now. A held one is posed in the tool's frame, so it moves as one with the hand.
+  objects(tool) {
+    return this.data.objects.map((body) => {
+      const placement = body.placements.findLast(({ start }) => start <= this.time);
+      const carry = (point) => (placement.held ? transform(tool, point) : point);
+      return {
+        ...body,
+        points: body.vertices.map((vertex) => carry(transform(placement.pose, vertex))),
+        centre: carry(placement.pose.slice(0, 3)),
+        samples: placement === body.placements[0] ? body.samples : [],
+      };
+    });
+  }
+
   // An orthographic camera on the paths, or on all that the arm sweeps. Obstacles may be as big as a room.
   projection(width, height) {
-    const { yaw, pitch, zoom, close } = this.camera, { path, takes, poses } = this.data;
-    const points = [...path, ...takes.flat(), ...(close ? [] : poses.flat())];
+    const { yaw, pitch, zoom, close } = this.camera, { path, takes, poses, objects } = this.data;
+    const standing = objects.map((body) => body.placements[0].pose);
+    const points = [...path, ...takes.flat(), ...(close ? [] : [...poses.flat(), ...standing])];
     const bound = (pick) => [0, 1, 2].map((i) => points.reduce((m, p) => pick(m, p[i]), points[0][i]));
     const low = bound(Math.min), size = minus(bound(Math.max), low);
     const centre = low.map((value, i) => value + size[i] / 2);
@@ -108,11 +125,13 @@ class Viewer {
     }
     if (!this.layers || canvas.width !== width || canvas.height !== height) {
       Object.assign(canvas, { width, height });
-      const count = data.obstacles.some((body) => body.samples.length) ? 3 : 2;
+      const count = [...data.obstacles, ...data.objects].some((body) => body.samples.length) ? 3 : 2;
       this.layers = Array.from({ length: count }, () => new Layer(width, height));
     }
     const context = canvas.getContext("2d"), project = this.projection(width, height);
     const [arm, obstacles, samples] = this.layers, poses = this.linkPoses();
+    const objects = this.objects(poses[data.tool]);
+    const step = data.steps.findLast(({ start }) => start <= this.time);
     const solid = (layer, body, pose, colour) =>
       layer.solid(body.vertices.map((vertex) => project(transform(pose, vertex))), body.faces, colour);
     const line = (points, colour, thickness, visible = () => true) => {
@@ -121,18 +140,18 @@ class Viewer {
       points.map(project).forEach((p) => context[visible(p) ? "lineTo" : "moveTo"](p[0], p[1]));
       context.stroke();
     };
-    const label = (text, point, colour) => {
+    const label = (text, point, colour, down = 0) => {
       const [x, y] = project(point);
       context.font = 12 * PIXELS + "px system-ui, sans-serif";
       Object.assign(context, { fillStyle: colour, strokeStyle: "#fffc", lineWidth: 5, textAlign: "center" });
-      context.strokeText(text, x, y);
-      context.fillText(text, x, y);
+      context.strokeText(text, x, y + PIXELS * down);
+      context.fillText(text, x, y + PIXELS * down);
     };
 
     context.clearRect(0, 0, width, height);
-    for (let step = -8; step <= 8; step++) {
-      line([[step / 10, -0.8, 0], [step / 10, 0.8, 0]], "#d3dae6", 0.7);
-      line([[-0.8, step / 10, 0], [0.8, step / 10, 0]], "#d3dae6", 0.7);
+    for (let tenth = -8; tenth <= 8; tenth++) {
+      line([[tenth / 10, -0.8, 0], [tenth / 10, 0.8, 0]], "#d3dae6", 0.7);
+      line([[-0.8, tenth / 10, 0], [0.8, tenth / 10, 0]], "#d3dae6", 0.7);
     }
     for (const [name, end] of [["x 0.3 m", [0.3, 0, 0]], ["y 0.3 m", [0, 0.3, 0]]]) {
       line([[0, 0, 0], end], "#97a3b6", 1);
@@ -142,13 +161,16 @@ class Viewer {
     for (const hull of ARMS[data.arm]) {
       solid(arm, hull, poses[hull.link], hull.link === data.tightLink ? [255, 220, 112] : [236, 241, 250]);
     }
+    for (const body of objects) arm.solid(body.points.map(project), body.faces, OBJECT);
     obstacles.clear(arm);
     for (const body of data.obstacles) solid(obstacles, body, body.pose, body.tight ? TIGHT : OTHER);
     arm.paint(context, 1);
     obstacles.paint(context, 0.8);
     if (samples) {
       samples.clear(obstacles);
-      for (const body of data.obstacles) for (const pose of body.samples) solid(samples, body, pose, SAMPLE);
+      for (const body of [...data.obstacles, ...objects]) {
+        for (const pose of body.samples) solid(samples, body, pose, SAMPLE);
+      }
       samples.paint(context, 0.25);
     }
 
@@ -165,7 +187,22 @@ class Viewer {
     for (const body of data.obstacles) {
       if (body.tight || data.obstacles.length <= MOST_LABELS) label(body.name, body.pose, "#7a3206");
     }
+    for (const body of objects) {
+      if (!body.tight && objects.length > MOST_LABELS) continue;
+      label(body.tight && !data.planned ? body.name + " (at fault)" : body.name, body.centre, "#3d2a9c", 26);
+    }
+    // Only the present step's, since the next one often grasps where this one releases.
+    for (const event of step?.events ?? []) {
+      const [x, y] = project(event.place), colour = event.closes ? GRASP : RELEASE;
+      Object.assign(context, { fillStyle: colour, strokeStyle: "#fff", lineWidth: 1.5 * PIXELS });
+      context.beginPath();
+      context.arc(x, y, 4.5 * PIXELS, 0, 2 * Math.PI);
+      context.fill();
+      context.stroke();
+      label(event.label, event.place, colour, event.closes ? -24 : -10);
+    }
 
+    section.querySelectorAll(".moments").forEach((row, i) => row.classList.toggle("current", data.steps[i] === step));
     this.slider.value = this.time;
     section.querySelector("output").textContent = this.time.toFixed(2) + " s";
     section.querySelector(".play").textContent = this.began === undefined ? "Play" : "Pause";
