@@ -1,10 +1,7 @@
 import html
 import json
 import math
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -169,15 +166,5 @@ window.requestAnimationFrame = (draw) => setTimeout(draw);  // virtual time adva
 </script>"""
 
 
-def test_the_view_turns_and_plays_in_a_browser(tmp_path, certified, refused):
-    browser = shutil.which("chromium")
-    if not browser:
-        pytest.skip("chromium is not on PATH")
-    (tmp_path / "used.html").write_text(page(tmp_path, certified, refused) + USER, encoding="utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update no-proxy-server dump-dom virtual-time-budget=5000"
-    flags += " no-sandbox" if os.geteuid() == 0 else ""
-    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND", (tmp_path / "used.html").as_uri()]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert re.search("<title>(.*?)</title>", done.stdout)[1] == "run-2,run-1,run-1,run-1,4,1.00 s"
+def test_the_view_turns_and_plays_in_a_browser(tmp_path, certified, refused, title_in_browser):
+    assert title_in_browser(page(tmp_path, certified, refused) + USER) == "run-2,run-1,run-1,run-1,4,1.00 s"
