@@ -61,8 +61,9 @@ def reach(checker: CollisionChecker, goal: ToolGoal, near: Array, seed: int, wha
             if blocked is None:
                 blocked = postures[0]
     if blocked is None:
+        place = np.round(goal.position, 4).tolist()
         raise PlanningError(
-            f"the {what} {np.round(goal.position, 4).tolist()} is out of reach for {robot.tool_link} within the joint limits"
+            f"the {what} {place} is out of reach for {robot.tool_link} within the joint limits"
         )
     checker.require_clear(blocked, f"at the {what}")
     return blocked
