@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cml_robot.simulation.fingers import Fingers
-from cml_robot.simulation.objects import RESTING, Body, Objects
+from cml_robot.simulation.objects import RESTING, Body, Objects, is_beneath
 from cml_robot.simulation.world import World
 from cml_robot.util.arrays import Array
 
@@ -21,6 +21,8 @@ FARTHEST_FALL = 0.05  # m; an object that moves farther after it is let go was d
 _SUCTION_REACH = 0.011  # m; the planner's, and a millimetre for the arm's tracking
 _SUCTION_FORCE = 50.0  # N
 _SUCTION_BREAK = 0.01  # m by which an object is pulled off a tool without fingers
+_TOUCH = 0.001  # m; a closing finger that is this near to an object meets it in the next step or two
+_HOVERING = 0.02  # m above a surface, up to which an object that is let go is being put on it
 _OPPOSED = -0.3  # the largest cosine between the normals of two contacts that pinch
 _PATIENCE = 0.1  # s for which fingers must be still, or without contact, for that to count
 _STILL = 0.05  # closure a second
@@ -53,6 +55,7 @@ class Closing:
         body: What it took.
         slip: The farthest that this moved in the hand once the fingers had stalled, m.
         lost: When it left fingers that were still closed.
+        came_to_rest: Its centre when the next closing began, (3,), m.
     """
 
     began: float
@@ -62,6 +65,7 @@ class Closing:
     let_go: Place | None = None
     slip: float = 0.0
     lost: float | None = None
+    came_to_rest: Array | None = None
     in_hand: Array | None = field(default=None, repr=False)  # its centre in the tool's frame, (3,), m
 
 
@@ -119,9 +123,9 @@ class Hand:
 
     def work(self, closes: bool) -> None:
         """The gripper has been told to close further, or to open further."""
-        if not self._objects.bodies:
-            return
-        if closes and not self._closes:
+        if closes and not self._closes and self.carry is None:
+            if self.closings:
+                self.closings[-1].came_to_rest = self._centre_if_present(self.closings[-1].body)
             self.closings.append(Closing(self.time))
         self._closes = closes
         if self._fingers.exist:
@@ -137,6 +141,13 @@ class Hand:
         if self.state.holding == name:
             self._end_carry()
 
+    def fall(self, closing: Closing) -> float:
+        """How far, in m, its object went from where it was let go, until the next closing or until now."""
+        rest = self._centre_if_present(closing.body) if closing.came_to_rest is None else closing.came_to_rest
+        if closing.let_go is None or rest is None:
+            return 0.0
+        return float(np.linalg.norm(rest - closing.let_go.centre))
+
     def watch(self) -> None:
         """Take in the last step."""
         self.time += self._time_step
@@ -146,6 +157,8 @@ class Hand:
             self._watch_slip(self.carry)
         if not (self._closes or self._is_moving or self.carry):
             self.touchable.clear()
+        if not self._is_moving:
+            self._objects.tighten()
 
     @property
     def _is_moving(self) -> bool:
@@ -172,18 +185,24 @@ class Hand:
                 self.carry.lost = self._last_pinched
                 self._end_carry()
         elif self._closes and self._is_moving and self.closings[-1].body is None:
-            for body, own in normals.items():
+            for body in filter(self._is_at_hand, self._objects.bodies.values()):
                 self.touchable.add(body.given.name)
                 self._objects.loosen(body)
-                if _pinches(own) and self.carry is None:
+                if _pinches(normals[body]):
                     self._take(body)
+                    break
+
+    def _is_at_hand(self, body: Body) -> bool:
+        points = self._world.near(self._world.arm, body.number, _TOUCH)
+        return any(point.link in self.links for point in points)
 
     def _contact_normals(self) -> dict[Body, list[tuple[float, float, float]]]:
         """Of the hand's contacts with each object."""
+        bodies = {body.number: body for body in self._objects.bodies.values()}
         normals = defaultdict(list)
         for point in self._world.pressing(self._world.arm):
-            if point.link in self.links and point.other_body not in self._world.bodies:
-                normals[self._objects.bodies[self._world.names[point.other_body]]].append(point.normal)
+            if point.link in self.links and point.other_body in bodies:
+                normals[bodies[point.other_body]].append(point.normal)
         return normals
 
     def _watch_slip(self, carry: Closing) -> None:
@@ -201,10 +220,11 @@ class Hand:
     def _attach(self) -> None:
         self.closings[-1].in_earnest = True
         tool = self.tool_position
-        nearest = min(self._objects.bodies.values(), key=lambda body: self._objects.distance(body, tool))
-        if self._objects.distance(nearest, tool) <= _SUCTION_REACH:
+        distances = {body: self._objects.distance(body, tool) for body in self._objects.bodies.values()}
+        nearest = min(distances, key=distances.__getitem__, default=None)
+        if nearest is not None and distances[nearest] <= _SUCTION_REACH:
             self._take(nearest)
-            self._suction = self._world.fasten(nearest.number, _SUCTION_FORCE, self._tool)
+            self._suction = self._world.fasten(nearest.number, self._tool, _SUCTION_FORCE)
 
     def _take(self, body: Body) -> None:
         self.carry = self.closings[-1]
@@ -230,9 +250,17 @@ class Hand:
             self._world.removeConstraint(self._suction)
             self._suction = None
 
+    def _centre_if_present(self, body: Body | None) -> Array | None:
+        if body is None or body not in self._objects.bodies.values():
+            return None
+        return self._objects.centre(body)
+
     def _place(self, body: Body) -> Place:
-        neighbours = self._objects.neighbours(body, RESTING)
-        supports = frozenset(self._world.names[point.other_body] for point in neighbours)
+        supports = frozenset(
+            self._world.names[point.other_body]
+            for point in self._objects.neighbours(body, _HOVERING)
+            if point.distance <= RESTING or is_beneath(point)
+        )
         return Place(self.time, self._objects.centre(body), supports)
 
     def _tool_pose(self) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 from cml_robot.geometry.shapes import Mesh, Shape
 from cml_robot.scene.objects import SceneObject
 from cml_robot.simulation.bullet_records import BASE_LINK, ContactPoint, Pose
-from cml_robot.simulation.world import World
+from cml_robot.simulation.world import GRAVITY, World
 from cml_robot.util.arrays import Array
 
 DEFAULT_MASS = 0.1  # kg
@@ -20,8 +20,6 @@ _ROLLING_FRICTION = 1e-4  # m; without any, a ball never stops
 _UPWARD = 0.5  # least vertical part of the normal of a surface that bears weight
 _TRIAL = 0.25  # s for which new objects are left to themselves
 _TRIAL_MOVE = 0.01  # m; one that moves farther in that time does not stand
-_FIRM_ANCHOR = 1e4  # N
-_YIELDING_ANCHOR = 15.0  # N/kg, which is little more than the weight
 _ABYSS = 5.0  # m below where it was placed, at which a falling object is stopped
 
 
@@ -34,7 +32,8 @@ class Body:
         number: PyBullet's.
         centre: Of mass, in the object's frame, (3,), m.
         touchable_by: The arm's links whose contact with it is no collision.
-        anchor: The constraint that holds it up at present.
+        is_anchored: Whether it is held up by the simulator at present.
+        is_loose: Whether it gives way to a push all the same.
         stood_on_nothing: Whether it was anchored when it was placed.
     """
 
@@ -42,7 +41,8 @@ class Body:
     number: int
     centre: Array
     touchable_by: frozenset[int]
-    anchor: int | None = None
+    is_anchored: bool = False
+    is_loose: bool = False
     stood_on_nothing: bool = False
 
 
@@ -75,15 +75,13 @@ class Objects:
         for body in added:
             if not self.is_above_something(body, RESTING):
                 self.anchor(body)
-        for body in self._unsteady([body for body in added if body.anchor is None]):
+        for body in self._unsteady([body for body in added if not body.is_anchored]):
             self.anchor(body)
         for body in added:
-            body.stood_on_nothing = body.anchor is not None
+            body.stood_on_nothing = body.is_anchored
 
     def remove(self, name: str) -> None:
-        body = self.bodies.pop(name)
-        self.free(body)
-        self._world.remove(body.number)
+        self._world.remove(self.bodies.pop(name).number)
 
     def pose(self, name: str) -> Pose:
         """Of the object's own frame."""
@@ -115,25 +113,43 @@ class Objects:
 
     def anchor(self, body: Body) -> None:
         """Keep it where it is."""
-        self.free(body)
-        self._world.resetBaseVelocity(body.number, (0, 0, 0), (0, 0, 0))
-        body.anchor = self._world.fasten(body.number, _FIRM_ANCHOR)
+        self._stop(body)
+        self._world.changeDynamics(body.number, BASE_LINK, mass=0.0)
+        body.is_anchored = True
+        body.is_loose = False
 
     def loosen(self, body: Body) -> None:
         """Let a finger push an anchored object across to the other, as it would on a table."""
-        if body.anchor is not None:
-            self._world.changeConstraint(body.anchor, maxForce=_YIELDING_ANCHOR * _mass_of(body.given))
+        if body.is_anchored and not body.is_loose:
+            self._world.changeDynamics(body.number, BASE_LINK, mass=_mass_of(body.given))
+            body.is_loose = True
+            self._hold_up(body)
+
+    def tighten(self) -> None:
+        """Anchor again what was loosened and not taken."""
+        for body in self.bodies.values():
+            if body.is_loose:
+                self.anchor(body)
 
     def free(self, body: Body) -> None:
-        if body.anchor is not None:
-            self._world.removeConstraint(body.anchor)
-            body.anchor = None
+        if body.is_anchored:
+            self._world.changeDynamics(body.number, BASE_LINK, mass=_mass_of(body.given))
+        body.is_anchored = False
+        body.is_loose = False
 
-    def catch_fallen(self) -> None:
-        """There is no floor, and a position must stay finite."""
+    def after_step(self) -> None:
         for body in self.bodies.values():
-            if body.anchor is None and self.centre(body)[2] < body.given.position[2] - _ABYSS:
-                self.anchor(body)
+            if body.is_loose:
+                self._hold_up(body)
+            elif not body.is_anchored and self.centre(body)[2] < body.given.position[2] - _ABYSS:
+                self.anchor(body)  # there is no floor
+
+    def _hold_up(self, body: Body) -> None:
+        self._stop(body)
+        self._world.push(body.number, (0.0, 0.0, GRAVITY * _mass_of(body.given)))
+
+    def _stop(self, body: Body) -> None:
+        self._world.resetBaseVelocity(body.number, (0, 0, 0), (0, 0, 0))
 
     def _create(self, thing: SceneObject) -> Body:
         world = self._world

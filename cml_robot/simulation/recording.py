@@ -71,8 +71,8 @@ class Recording:
         contact_begins = np.flatnonzero(np.diff(np.r_[0, clearances <= 0]) > 0)
 
         closings = [closing for closing in self._hand.closings if closing not in self._earlier_closings]
-        failures = [failure for closing in closings for failure in self._failures(closing, closings)]
-        if len(contact_begins) and self._objects.bodies:
+        failures = [failure for closing in closings for failure in self._failures(closing)]
+        if len(contact_begins):
             first = contact_begins[0]
             hit = min(gaps[first], key=lambda gap: gap.distance)
             failures.append((times[first], f"{hit.part} hit {hit.other} at {times[first]:.2f} s"))
@@ -83,11 +83,11 @@ class Recording:
             positions=np.array(self._positions),
             clearances=clearances,
             objects={name: self._objects.pose(name) for name in self._objects.bodies},
-            failure=min(failures)[1] if failures else None,
+            failure=min(failures)[1] if failures and self._objects.bodies else None,
             notes=tuple(self._notes()),
         )
 
-    def _failures(self, closing: Closing, closings: list[Closing]) -> Iterator[tuple[float, str]]:
+    def _failures(self, closing: Closing) -> Iterator[tuple[float, str]]:
         """What went wrong with one closing, each with the time in s by which it had."""
         began = closing.began - self._began
         expected = self._expected.get(closing)
@@ -105,19 +105,10 @@ class Recording:
             yield lost, f"the gripper dropped {name} at {lost:.2f} s"
         if closing.slip > _MOST_SLIP:
             yield np.inf, f"{name} slipped {1000 * closing.slip:.0f} mm in the gripper"
-        fall = self._fall(closing, closings[closings.index(closing) + 1 :])
+        fall = self._hand.fall(closing)
         if closing.let_go is not None and fall > FARTHEST_FALL:
             let_go = closing.let_go.time - self._began
             yield let_go, f"{name} fell or rolled {1000 * fall:.0f} mm after it was let go at {let_go:.2f} s"
-
-    def _fall(self, closing: Closing, later: list[Closing]) -> float:
-        """How far, in m, its object went from where it was let go, until it was taken again or the run ended."""
-        body = closing.body
-        if closing.let_go is None or body is None or body not in self._objects.bodies.values():
-            return 0.0
-        retaken = (other.taken.centre for other in later if other.body is body and other.taken is not None)
-        rest = next(retaken, self._objects.centre(body))
-        return float(np.linalg.norm(rest - closing.let_go.centre))
 
     def _notes(self) -> Iterator[str]:
         anchored = [name for name, body in self._objects.bodies.items() if body.stood_on_nothing]

@@ -25,7 +25,7 @@ from cml_robot.simulation.measuring import Survey, survey
 from cml_robot.simulation.objects import Objects
 from cml_robot.simulation.recording import Execution as Execution
 from cml_robot.simulation.recording import Recording
-from cml_robot.simulation.world import World
+from cml_robot.simulation.world import GRAVITY, World
 
 if TYPE_CHECKING:
     from cml_robot.robot.robot import Robot
@@ -62,7 +62,7 @@ class Simulator:
         self._gui = gui
         self._world = world = World(robot, gui)
         try:
-            world.setGravity(0, 0, -9.81)
+            world.setGravity(0, 0, -GRAVITY)
             world.setTimeStep(self.time_step)
             world.changeDynamics(world.arm, BASE_LINK, linearDamping=0, angularDamping=0)
             self._joints = [world.joints[name] for name in self._names]
@@ -111,7 +111,7 @@ class Simulator:
 
     @property
     def gripper_state(self) -> GripperState:
-        """What the gripper has done. It is followed only while there are objects."""
+        """Its ``closure``, whether it is ``moving``, what it is ``holding``, and whether it ``closed_on_air``."""
         return self._hand.state
 
     @property
@@ -199,9 +199,8 @@ class Simulator:
         """Advance the physics by ``time_step``."""
         self._world.stepSimulation()
         self._stepped = True
-        if self._objects.bodies:
-            self._objects.catch_fallen()
-            self._hand.watch()
+        self._objects.after_step()
+        self._hand.watch()
         if self._closure_goal is not None:
             self._set_held(self._fingers.towards(self._closure_goal, self.time_step))
 

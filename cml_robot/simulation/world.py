@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cml_robot.robot.robot import Robot
 
 
+GRAVITY = 9.81  # m/s²
 _FACES_A_BODY = 40_000  # PyBullet takes at most 131,072 vertices in one call
 _OBSTACLE_COLOUR = (0.91, 0.45, 0.20, 1.0)
 _OBJECT_COLOUR = (0.25, 0.55, 0.85, 1.0)
@@ -114,24 +115,26 @@ class World:
         self.removeBody(body)
         del self.names[body]
 
-    def fasten(self, body: int, force: float, link: int | None = None) -> int:
-        """A constraint of at most ``force`` N that keeps a body where it is, or moves it with the arm's ``link``."""
-        pose = self.getBasePositionAndOrientation(body)
-        holder = (-1, BASE_LINK)
-        if link is not None:
-            holder = (self.arm, link)
-            link_pose = self.getLinkState(self.arm, link, computeForwardKinematics=True)[:2]
-            pose = self.multiplyTransforms(*self.invertTransform(*link_pose), *pose)
-        position, orientation = pose
+    def fasten(self, body: int, link: int, force: float) -> int:
+        """A constraint of at most ``force`` N that moves a body with one of the arm's links."""
+        link_pose = self.getLinkState(self.arm, link, computeForwardKinematics=True)[:2]
+        position, orientation = self.multiplyTransforms(
+            *self.invertTransform(*link_pose), *self.getBasePositionAndOrientation(body)
+        )
         constraint = self.createConstraint(
-            *(body, BASE_LINK, *holder, pybullet.JOINT_FIXED),
+            *(self.arm, link, body, BASE_LINK, pybullet.JOINT_FIXED),
             jointAxis=(0, 0, 0),
-            parentFramePosition=(0, 0, 0),
-            childFramePosition=position,
-            childFrameOrientation=orientation,
+            parentFramePosition=position,
+            childFramePosition=(0, 0, 0),
+            parentFrameOrientation=orientation,
         )
         self.changeConstraint(constraint, maxForce=force)
         return constraint
+
+    def push(self, body: int, force: tuple[float, float, float]) -> None:
+        """Apply a force in N to a body's centre, for the next step."""
+        centre, _ = self.getBasePositionAndOrientation(body)
+        self.applyExternalForce(body, BASE_LINK, force, centre, pybullet.WORLD_FRAME)
 
     def gear(self, follower: int, leader: int, ratio: float) -> int:
         """A constraint that keeps follower − ``ratio`` × leader at its ``relativePositionTarget``."""
@@ -167,6 +170,8 @@ class World:
             baseCollisionShapeIndex=collision_shape,
             basePosition=list(shape.position if centre is None else transform(shape.pose, centre)),
             baseOrientation=list(shape.orientation),
+            # As a multibody, a box that lands on another can rock and creep for ever.
+            useMaximalCoordinates=mass > 0,
         )
         self.changeVisualShape(body, -1, rgbaColor=colour)
         # Set for every link, because PyBullet reuses body numbers and keeps their old filters.
