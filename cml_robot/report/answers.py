@@ -64,10 +64,11 @@ def _safety(outcome: Outcome) -> Answer:
 
     headline = "Certified"
     if plan.risk:
+        extent = ", outside the contact zones" if outcome.has_contact_zones else ""
         headline = f"Risk ≤ {upper_percent(plan.risk)}"
         detail = (
             f"Poses are uncertain: {risk_statement(plan.risk)}. "
-            f"Certified at least {lower_bound(plan.certificate.clearance)} clear of the poses as given."
+            f"Certified at least {lower_bound(plan.certificate.clearance)} clear of the poses as given{extent}."
         )
     elif scene.obstacles:
         extent = "outside the contact zones" if outcome.has_contact_zones else "throughout"
