@@ -37,7 +37,9 @@ def shipped():
 
 def run(folder, content):
     (folder / "job.yaml").write_text(yaml.safe_dump(content))
-    result = CliRunner().invoke(main, ["plan", str(folder / "job.yaml"), "--out", str(folder)])
+    result = CliRunner().invoke(
+        main, ["plan", str(folder / "job.yaml"), "--out", str(folder), "--budget", "120"]
+    )
     return result, (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -150,9 +152,11 @@ def test_a_sequence_shows_its_steps_and_names_stay_text(sequence):
 
 def test_a_refused_job_shows_its_objects_and_the_motion_that_was_wanted(tmp_path):
     content = shipped()
+    for thing in content["objects"]:
+        del thing["symmetry"]  # or each of its turns is tried before the refusal
     lid = {"name": "lid", "shape": "box", "size": [0.1, 0.1, 0.02], "position": [0.56, -0.24, 0.2]}
     result, text = run(tmp_path, {**content, "objects": [*content["objects"], lid]})
-    assert result.exit_code == 3
+    assert result.exit_code == 3 and "collides with lid" in result.output, result.output
     view = view_of(text)
     assert [(body["name"], body["tight"]) for body in view["objects"]] == [
         ("block", False),
