@@ -10,7 +10,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import cml_robot as cml
-from benchmarks.results import BadInput, MissingInput, Results
+from benchmarks.jobs.given import job_files
+from benchmarks.results import BadInput, Results
 from cml_robot.geometry.poses import pose_matrix, transform
 from cml_robot.planning.task_file import TaskFile, read_task_file
 from cml_robot.robot.body import shape_hulls
@@ -19,7 +20,6 @@ from cml_robot.util.arrays import Array
 
 NEAR = 0.01  # m from its place
 LEAST_SHARE = 0.9
-_QUICK_STRIDE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,16 @@ class PlannedJob:
 
 @dataclass(frozen=True)
 class Trial:
-    """How a job ended. The item's ``distance`` (m) and ``angle`` (rad) are from its place."""
+    """How a job ended. The item's ``distance`` (m) and ``angle`` (rad) are from its place.
+
+    ``settling`` is its distance, m, from where the plan's tool let go of it.
+    """
 
     name: str
     failure: str | None
     distance: float = np.inf
     angle: float = np.inf
+    settling: float = np.inf
 
     @property
     def succeeded(self) -> bool:
@@ -53,28 +57,22 @@ class Trial:
 
 def run(results: Results) -> None:
     """Report on the job files in the folder ``jobs`` beside the real data."""
-    folder = results.data("../jobs")
-    files = sorted(folder.glob("*.yaml"))
-    if not files:
-        raise MissingInput(f"there are no job files in {folder}")
-    report(results, files[::_QUICK_STRIDE] if results.quick else files)
+    report(results, job_files(results))
 
 
 def report(results: Results, jobs: Iterable[Path | PlannedJob], title: str = "Jobs") -> list[Trial]:
     """Simulate job files or plans, and report a table, each job that was not done, and the target."""
     trials = [simulate(job if isinstance(job, PlannedJob) else plan_file(job)) for job in jobs]
     done = [trial for trial in trials if trial.succeeded]
-    results.table(
-        [title, "Done in physics", "From its place, median / most (mm)", "Turned, median / most (°)"],
-        [
-            [
-                len(trials),
-                len(done),
-                _median_and_most([1000 * trial.distance for trial in done]),
-                _median_and_most([np.degrees(trial.angle) for trial in done]),
-            ]
-        ],
-    )
+    columns = {
+        title: len(trials),
+        "Done in physics": len(done),
+        "From its place, mm": _median_and_most([1000 * trial.distance for trial in done]),
+        "Turned from it, °": _median_and_most([np.degrees(trial.angle) for trial in done]),
+        "From where it was let go, mm": _median_and_most([1000 * trial.settling for trial in done]),
+        f"Within {1000 * NEAR:g} mm of that": sum(trial.settling <= NEAR for trial in done),
+    }
+    results.table(list(columns), [list(columns.values())])
     for trial in trials:
         if not trial.succeeded:
             missed = f"the item ended {1000 * trial.distance:.1f} mm from its place"
@@ -105,16 +103,22 @@ def simulate(job: PlannedJob) -> Trial:
     if len(job.plan.handled) != 2 or job.plan.handled[0] is None:
         return Trial(job.name, "the plan does not pick and place one object")
     item = job.plan.scene.object(job.plan.handled[0])
+    if item.shape is None:
+        return Trial(job.name, f"{item.name} has no shape")
     with cml.Simulator(job.robot) as simulator:
         execution = simulator.execute(job.plan)
 
-    place = job.place
-    if place is None:
-        positions = job.plan.trajectory.sample(np.array([event.at for event in job.plan.gripper]))
-        place = _moved_by_tool(job.robot, positions, item.pose)
-    error = np.linalg.solve(place, pose_matrix(*execution.objects[item.name]))
-    distance = float(np.linalg.norm(error[:3, 3]))
-    return Trial(job.name, execution.failure, distance, Rotation.from_matrix(error[:3, :3]).magnitude())
+    positions = job.plan.trajectory.sample(np.array([event.at for event in job.plan.gripper]))
+    released = _moved_by_tool(job.robot, positions, item.pose)
+    ended = pose_matrix(*execution.objects[item.name])
+    error = np.linalg.solve(released if job.place is None else job.place, ended)
+    return Trial(
+        job.name,
+        execution.failure,
+        distance=float(np.linalg.norm(error[:3, 3])),
+        angle=float(Rotation.from_matrix(error[:3, :3]).magnitude()),
+        settling=float(np.linalg.norm(ended[:3, 3] - released[:3, 3])),
+    )
 
 
 def _shown_place(given: TaskFile) -> Array:
@@ -162,4 +166,4 @@ def _moved_by_tool(robot: cml.Robot, positions: Array, pose: Array) -> Array:
 
 
 def _median_and_most(values: Sequence[float]) -> str:
-    return f"{np.median(values):.1f} / {max(values):.1f}" if values else "none"
+    return f"{np.median(values):.1f} (at most {max(values):.1f})" if values else "none"

@@ -15,6 +15,7 @@ from cml_robot.util.arrays import Array
 
 DEFAULT_MASS = 0.1  # kg
 RESTING = 0.005  # m from its support, within which an object stands on it
+_LEAST_MASS = 0.01  # kg; the solver shoots a much lighter body out from between the fingers
 _FRICTION = 0.8  # PyBullet multiplies it by the other body's: 1 for fingers and 0.5 for obstacles
 _ROLLING_FRICTION = 1e-4  # m; without any, a ball never stops
 _UPWARD = 0.5  # least vertical part of the normal of a surface that bears weight
@@ -192,7 +193,7 @@ def _shape_of(thing: SceneObject) -> Shape:
 
 
 def _mass_of(thing: SceneObject) -> float:
-    return thing.mass or DEFAULT_MASS
+    return max(thing.mass or DEFAULT_MASS, _LEAST_MASS)
 
 
 def _centre_of_mass(shape: Shape) -> Array:

@@ -134,7 +134,7 @@ def test_closing_on_air_is_a_failure_and_narrowing_is_not(cell):
     assert cell.recording.finish().failure.startswith("the gripper closed on air")
 
 
-@pytest.mark.parametrize(("mass", "holding"), [(2.5, "item"), (4.0, None)])
+@pytest.mark.parametrize(("mass", "holding"), [(0.001, "item"), (2.5, "item"), (4.0, None)])
 def test_the_grip_bears_what_coulomb_friction_does(cell, mass, holding):
     """Two fingers of 20 N, with a friction of 0.8, bear 3.3 kg."""
     place_item(cell, mass=mass)
