@@ -35,6 +35,7 @@ SLOWEST = 0.01
 MAX_DEVIATION = 0.1  # rad or m
 _KEPT = 0.5  # the share of the scene's clearance that tracking error may not touch
 _JITTER = 0.003  # s
+_LEFT = 0.005  # rad or m from a gripper event's place, by which the fingers must have done their work
 _HOLD = 0.1  # s
 _AHEAD = np.linspace(0.0, 0.5, 11)  # s of path over which the present error is carried, to stop in time
 
@@ -118,7 +119,8 @@ class Run:
         self._samples: list[_Sample] = []
         self._now = now
         self._stage_of_fingers = 0  # the motion that follows the last gripper event
-        self._fingers_due = -np.inf  # when they must have done their work for it
+        self._fingers_due = -np.inf  # when they should have done their work for it
+        self._has_left_event = False
         self._fingers_were_checked = False
 
     def follow(self, arm: ArmState, now: float) -> bool:
@@ -178,15 +180,28 @@ class Run:
         Returns:
             Whether that could be told. It cannot while they work, or until they are next heard of.
         """
+        stage = self._path.stages[self._stage_of_fingers]
+        if self._stage_of_fingers and not self._has_left_event:
+            from_event = (
+                self.trajectory.sample(self.progress.reached) - self.trajectory.positions[stage.first]
+            )
+            if np.abs(from_event).max() > _LEFT:
+                self._has_left_event = True
+                self._fingers_due = min(self._fingers_due, self._heard)
         if now < self._fingers_due:
             return False
-        handling = self._path.stages[self._stage_of_fingers].handling
-        if handling is not None and has_a_say(self._robot.gripper, handling):
+        if stage.handling is not None and has_a_say(self._robot.gripper, stage.handling):
             fingers = fingers or ArmState(self._robot.gripper.joint_names, FINGER_TIMEOUT)
             check_heard(fingers, now)
             if fingers.heard < self._fingers_due:
                 return False
-            check_closure(self._robot.gripper, handling, fingers)
+            try:
+                check_closure(self._robot.gripper, stage.handling, fingers)
+            except ExecutionError:
+                # Late fingers do no harm while the arm is late too.
+                if not self._has_left_event and now < self._fingers_due + FINGER_TIMEOUT:
+                    return False
+                raise
         self._fingers_were_checked = True
         return True
 
@@ -220,6 +235,7 @@ class Run:
             rest = self._stage_of_fingers + 1
             self._fingers_due = self._now + self._path.ends[rest] - self._path.begins[rest]
             self._stage_of_fingers += 2
+            self._has_left_event = False
             self._fingers_were_checked = False
         return due
 

@@ -28,6 +28,7 @@ class Batch:
         markers, objects, transforms: In their order, since each changes a part.
         final_stage: If a job ended after these messages, the stage that says where it left the objects.
         since: When the first of them arrived.
+        urgent_since: The same, but for reports of objects.
         number: Counts the batches.
     """
 
@@ -38,6 +39,7 @@ class Batch:
     transforms: list[bytes] = field(default_factory=list)
     final_stage: int | None = None
     since: float = math.inf
+    urgent_since: float = math.inf
 
 
 class SceneBacklog:
@@ -55,6 +57,11 @@ class SceneBacklog:
     def since(self) -> float:
         """When the oldest message arrived that is not yet read; infinite if there is none."""
         return min(self._gathering.since, self._reading.since if self._reading else math.inf)
+
+    @property
+    def urgent_since(self) -> float:
+        """``since``, but for reports of objects, which a tracker sends all the time."""
+        return min(self._gathering.urgent_since, self._reading.urgent_since if self._reading else math.inf)
 
     @property
     def pending(self) -> bool:
@@ -85,7 +92,7 @@ class SceneBacklog:
             message = Loss(f"more than {MAX_WAITING_BYTES >> 20} MiB waited to be read")
         self._last[topic] = message
         waiting.append(message)
-        self.ask(arrived)
+        self.ask(arrived, is_urgent=topic != "objects" or isinstance(message, Loss))
 
     def end_job(self, final_stage: int, now: float) -> None:
         """A job has moved objects, so a message that repeats their old places is news again."""
@@ -97,9 +104,11 @@ class SceneBacklog:
         self._gathering.transforms.append(message)
         self.ask(arrived)
 
-    def ask(self, now: float) -> None:
+    def ask(self, now: float, is_urgent: bool = True) -> None:
         """Have the scene read again, even if no message comes."""
         self._gathering.since = min(self._gathering.since, now)
+        if is_urgent:
+            self._gathering.urgent_since = min(self._gathering.urgent_since, now)
 
     def take(self) -> Batch:
         """Begin to read all that has gathered."""

@@ -191,7 +191,12 @@ def test_fingers_that_do_not_hold_the_object_stop_the_job_at_its_place(panda, ru
     bench = Bench(run, gripper=Fingers(**fault))
     assert bench.run_for(10) and cause in bench.supervisor.reason
     grasp = run.trajectory.sample(run.plan.gripper[0].at)
-    assert np.abs(panda.tool_pose(bench.position) - panda.tool_pose(grasp)).max() < 0.005
+    assert np.abs(panda.tool_pose(bench.position) - panda.tool_pose(grasp)).max() < 0.01
+
+
+def test_slow_fingers_do_no_harm_to_an_arm_that_is_as_slow(run):
+    bench = Bench(run, gripper=Fingers(speed=0.015), pace=0.5)
+    assert bench.run_for(25) and not bench.supervisor.reason
 
 
 @pytest.mark.parametrize(

@@ -67,3 +67,21 @@ def test_markers_beyond_the_limit_are_a_loss(monkeypatch):
         backlog.add_markers(message, 0.0)
     loss, kept = read(backlog).markers
     assert "waited to be read" in loss.cause and kept == b"7"
+
+
+def test_only_a_report_of_objects_is_not_urgent():
+    backlog = SceneBacklog()
+    backlog.add_markers(b"m", 1.0, "objects")
+    assert (backlog.since, backlog.urgent_since) == (1.0, math.inf)
+    backlog.take()
+    backlog.add_markers(b"m", 2.0)
+    assert (backlog.since, backlog.urgent_since) == (1.0, 2.0)
+
+
+def test_a_repetition_is_news_after_a_job():
+    backlog = SceneBacklog()
+    backlog.add_written(b"a", 0.0)
+    backlog.end_job(4, 1.0)
+    assert read(backlog).final_stage == 4
+    backlog.add_written(b"a", 2.0)
+    assert read(backlog).written == b"a"

@@ -36,6 +36,22 @@ def test_the_demo_writes_letters_learns_and_reports(start):
     assert report["rounds"][-1]["error_without_prior_m"] > 0
 
 
+def test_the_pick_demo_puts_the_block_on_the_tray_from_one_take_and_then_from_the_prior(start):
+    demo = start("cml-robot", "demo", "--scenario", "pick", "--headless", "--rounds", "2", "--out", "out")
+    assert demo.process.wait(300) == 0, demo.output
+    assert not re.search("Traceback|Warning: ", demo.output), demo.output
+    sources = re.findall(
+        r"Round \d/2: the block ended at .* s from (one demonstration|the prior)", demo.output
+    )
+    assert sources == ["one demonstration", "the prior"], demo.output
+    rounds = json.loads((demo.folder / "out" / "report.json").read_text())["rounds"]
+    ends = [round_["executed"]["objects"] for round_ in rounds]
+    for end in ends:
+        x, y, z = end["tray"]["position"]
+        assert end["block"]["position"] == pytest.approx([x, y, z + 0.055], abs=0.005)
+    assert ends[0]["tray"]["position"] != pytest.approx(ends[1]["tray"]["position"], abs=0.01)
+
+
 @pytest.mark.skipif(not HAS_ROS, reason="needs ros2, colcon and launch_ros")
 def test_the_launch_file_runs_after_colcon_build(start, tmp_path):
     source = tmp_path / "src" / "cml_robot"

@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import yaml
 
 pytest.importorskip("rclpy")
 
@@ -15,9 +16,15 @@ from std_msgs.msg import Float64, String, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import Marker, MarkerArray
 
+from cml_robot.demo.pick import TABLE, PickLayout, pick_demonstration
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.reference.reference import Reference
+from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.markers import pose_marker
 from cml_robot.ros.conversions.messages import demonstration_to_message
+from cml_robot.ros.runtime.shared_value import Payload
+from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.scene import Scene
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
 
@@ -196,6 +203,81 @@ def test_a_run_is_cut_short_on_its_path(user, panda, cause):
     assert abs(stopped[0] - end[0]) > 0.4
     assert stopped[1:] == pytest.approx(start[1:], abs=0.01)
     assert np.abs(user.states[-1].velocity).max() < 0.02
+
+
+def show_objects(user, layout, **options):
+    """The table and the objects' shapes as YAML, and their poses as markers."""
+    written = scene_to_dict(Scene([TABLE], objects=PickLayout().objects)) | options
+    user.publish("/cml/scene", String(data=yaml.safe_dump(written)))
+    user.publish("/cml/objects", MarkerArray(markers=[pose_marker(thing) for thing in layout.objects]))
+
+
+@pytest.fixture
+def user_with_objects(user):
+    yield user
+    user.publish("/cml/objects", MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+    user.publish("/cml/scene", String(data="holding: []"))
+
+
+def test_a_live_take_has_the_objects_as_they_stood_when_it_began(up, user_with_objects, panda):
+    user = user_with_objects
+    pictures = user.collect(MarkerArray, "/cml/markers", user.latched)
+    before = PickLayout(block=(0.6, 0.3))
+    show_objects(user, before)
+    assert "block, tray" in succeeds(user.call("/cml/record/start"))
+    show_objects(user, PickLayout(block=(0.6, 0.2)))
+    turned = JointTrajectoryPoint(positions=joints(user) + 0.2 * np.eye(7)[6])
+    turned.time_from_start.sec = 1
+    user.publish(CONTROLLER, JointTrajectory(joint_names=panda.joint_names, points=[turned]))
+    (measured,) = user.wait_for(lambda: user.events("run_measured"))
+    succeeds(user.call("/cml/record/stop"))
+
+    (take,) = Store(up.folder / "store").open_task("default").takes.values()
+    assert take.objects == before.objects
+    assert measured["objects"]["block"]["position"] == pytest.approx((0.6, 0.2, 0.1), abs=0.001)
+    user.wait_for(lambda: {"block", "tray"} <= {marker.text for marker in pictures[-1].markers})
+    succeeds(user.call("/cml/record/undo"))
+
+
+def test_what_is_held_and_the_options_count_in_plan_and_run(user, panda):
+    start = joints(user)
+    end = teach(user, panda)
+    tip = (panda.tool_pose((start + end) / 2) @ [0, 0, 0.1, 1])[:3].tolist()
+    scene = {"obstacles": [{"shape": "sphere", "radius": 0.01, "position": tip}], "duration": 0.9}
+    scene["holding"] = [{"shape": "cylinder", "radius": 0.005, "height": 0.1, "position": [0, 0, 0.05]}]
+    user.publish("/cml/scene", String(data=yaml.safe_dump(scene | {"duration": "long"})))
+    assert "duration" in fails(user.call("/cml/plan"))
+    user.publish("/cml/scene", String(data=yaml.safe_dump(scene)))
+    succeeds(user.call("/cml/plan"))
+    succeeds(user.call("/cml/execute"))
+    (measured,) = user.wait_for(lambda: user.events("run_measured"))
+    # The bare hand would pass 9 cm from the ball.
+    assert 0.008 < measured["min_clearance_m"] < 0.04
+    assert user.events("run_started")[0]["duration_s"] < 1.1
+
+
+def test_a_job_fails_if_its_object_is_not_there(user_with_objects, panda):
+    user = user_with_objects
+    layout = PickLayout()
+    show_objects(user, layout, pace="fastest")
+    take = pick_demonstration(panda, layout, np.random.default_rng(0))
+    user.publish("/cml/demonstrations", demonstration_to_message(take, panda))
+    assert "among 2 object(s)" in succeeds(user.call("/cml/plan"))
+    # Only the simulator learns that everything is far away.
+    truth = Scene(objects=PickLayout(block=(2, 2), tray=(2, -2)).objects)
+    to_simulator = user.node.create_publisher(UInt8MultiArray, "/cml/internal/scene", user.latched)
+    to_simulator.publish(Payload(formats.scene_to_bytes(truth)).to_message())
+    clearances = user.collect(Float64, "/cml/clearance")
+    user.wait_for(lambda: clearances and clearances[-1].data == 0.25)
+
+    assert "closed on air" in fails(user.call("/cml/execute"))
+    user.node.destroy_publisher(to_simulator)
+    (measured,) = user.wait_for(lambda: user.events("run_measured"))
+    assert measured["job_succeeded"] is False and "closed on air" in measured["reason"]
+    assert "may have left block in the hand" in fails(user.call("/cml/plan"))
+    show_objects(user, layout, holding=[])
+    succeeds(user.call("/cml/plan"))
+    assert "needs open fingers" in fails(user.call("/cml/execute"))
 
 
 def test_the_simulator_rejects_what_the_controller_would(user, panda):

@@ -22,7 +22,7 @@ from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.drivers.commanding import ArmChannel, checked_interface
 from cml_robot.ros.drivers.gripper_channel import GripperChannel
-from cml_robot.ros.nodes.scene_keeper import SCENE_TIMEOUT, SceneKeeper
+from cml_robot.ros.nodes.scene_keeper import OBJECT_TIMEOUT, SCENE_TIMEOUT, SceneKeeper
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import time_requests
 from cml_robot.ros.runtime.node import CmlNode
@@ -36,6 +36,7 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "speed": checked_speed,
     "interface": checked_interface,
     "scene_timeout": partial(positive, what="scene_timeout"),
+    "object_timeout": partial(positive, what="object_timeout"),
 }
 
 
@@ -75,6 +76,8 @@ class Executor(CmlNode):
         self.setting("interface", "auto", "auto, action or topic, from the next run on", changeable=True)
         meaning = "Seconds that the arm goes on in a scene that is not yet proved, from the next run on"
         self.setting("scene_timeout", SCENE_TIMEOUT, meaning, changeable=True)
+        meaning = f"As scene_timeout, for a message on /{names.OBJECTS}"
+        self.setting("object_timeout", OBJECT_TIMEOUT, meaning, changeable=True)
         deviation = self.setting("max_deviation", MAX_DEVIATION, "Distance off the path that stops a joint")
         self._max_deviation = positive(deviation, "max_deviation")
         meaning = "Metres from its planned place within which an object counts as unmoved"
@@ -142,13 +145,16 @@ class Executor(CmlNode):
         plan = await self.in_background(partial(Plan.from_bytes, data))
         if plan.gripper and self._gripper is None and not self._simulated:
             raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
+        if plan.is_job and self._job_gripper is None:
+            raise ExecutionError("the simulator node works only grippers with fingers, and the plan is a job")
         speed = self.get_parameter("speed").value
         interface = self.get_parameter("interface").value
         tolerances = (self._max_deviation, self._object_tolerance)
         run = await self.in_background(
             partial(Run, self._robot, plan, speed, *tolerances, self._scene.holding)
         )
-        self._scene.expect(run, self.get_parameter("scene_timeout").value)
+        timeouts = self.get_parameters(["scene_timeout", "object_timeout"])
+        self._scene.expect(run, *(timeout.value for timeout in timeouts))
         gripper = self._gripper_for(plan)
         await self._channel.connect(interface)
         if gripper is not None:

@@ -31,6 +31,8 @@ from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
 from cml_robot.ros.runtime.shared_value import Owned, Payload
 
 SCENE_TIMEOUT = 0.03  # s; with the braking's own time, a stop is then sent within 50 ms
+# Among a tracker's hundreds of reports in a run, some always meet a busy moment.
+OBJECT_TIMEOUT = 0.25  # s
 _PATIENCE = 25.0  # s for which a call waits for a scene to be read
 
 
@@ -64,6 +66,7 @@ class SceneKeeper:
         self._has_arrived = simulated
         self._scene: SceneOutline | None = None
         self._problem = ""
+        self._objects_data = b""
         self._objects_problem = ""
         self._mismatch = ""
         self._proof: PathProof | None = None
@@ -72,6 +75,7 @@ class SceneKeeper:
         self._thread = ThreadPoolExecutor(1)  # only waits for the worker
         self._is_reading = True  # until ``start``
         self._timeout = SCENE_TIMEOUT
+        self._object_timeout = OBJECT_TIMEOUT
         self._was_late = False
         self._alarm = node.every(SCENE_TIMEOUT, self._check_deadline)
         self._known = Owned(node, names.KNOWN_SCENE, self._catch_up)
@@ -117,10 +121,15 @@ class SceneKeeper:
         if self._mismatch:
             raise ExecutionError(self._mismatch)
 
-    def expect(self, run: Run, timeout: float) -> None:
-        """Make ready to prove ``run`` in new scenes, each within ``timeout`` s of its arrival."""
+    def expect(self, run: Run, timeout: float, object_timeout: float) -> None:
+        """Make ready to prove ``run`` in new scenes, each within ``timeout`` s of its arrival.
+
+        Args:
+            object_timeout: The same for a report of objects, if it is longer.
+        """
         self._proof = run.proof
         self._timeout = timeout
+        self._object_timeout = max(object_timeout, timeout)
         self._was_late = False
         self.finding = ""
         self._backlog.ask(time.monotonic())
@@ -141,12 +150,13 @@ class SceneKeeper:
 
     async def _catch_up(self) -> None:
         await self._read_what_was_sent()
-        self.understood()
+        self._share(self.understood())
 
     async def _catch_up_on_objects(self) -> None:
         await self._read_what_was_sent()
         if self._objects_problem:
             raise InputError(self._objects_problem)
+        self._objects.publish(Payload(self._objects_data))
 
     async def _read_what_was_sent(self) -> None:
         await self._node.settle()
@@ -177,16 +187,20 @@ class SceneKeeper:
     def _check_deadline(self) -> None:
         """Stop an arm whose scene is overdue, or set the alarm for when it would be."""
         self._alarm.cancel()
-        since = self._backlog.since
-        if since == math.inf or self._moving() is None:
+        if not self._backlog.pending or self._moving() is None:
             return
-        left = since + self._timeout - time.monotonic()
+        deadlines = [
+            (self._backlog.urgent_since, self._timeout, "scene_timeout"),
+            (self._backlog.since, self._object_timeout, "object_timeout"),
+        ]
+        since, timeout, setting = min(deadlines, key=lambda deadline: deadline[0] + deadline[1])
+        left = since + timeout - time.monotonic()
         if left > 0:
             self._alarm.timer_period_ns = math.ceil(left * 1e9)
             self._alarm.reset()
             return
         self._was_late = True
-        limit = f"{1000 * self._timeout:g} ms (scene_timeout)"
+        limit = f"{1000 * timeout:g} ms ({setting})"
         self._stop(f"the scene changed, and the path was not proved clear in it within {limit}", since)
 
     async def _read_all(self) -> None:
@@ -243,8 +257,7 @@ class SceneKeeper:
         self._problem = verdict.problem
         self._objects_problem = verdict.objects_problem
         self._mismatch = verdict.mismatch
-        if verdict.objects is not None and verdict.objects != self._objects.payload.data:
-            self._objects.publish(Payload(verdict.objects))
+        self._objects_data = verdict.objects or self._objects_data
         self._frames = verdict.frames or self._frames
         for frame, reason in verdict.refused_frames.items():
             self._node.announce("frame_refused", frame=frame, reason=reason)
@@ -253,11 +266,19 @@ class SceneKeeper:
                 self._node.announce("scene_refused", reason=verdict.problem)
             return
         scene = self._scene = verdict.scene or self._scene
-        if self._has_arrived and scene is not None and scene.data != self._known.payload.data:
-            is_noise = verdict.is_noise and bool(batch.objects) and bool(self._known.payload.data)
+        if not self._has_arrived or scene is None:
+            return
+        # A tracker's noise would keep every other node busy, so it is shared only when one asks.
+        is_noise = verdict.scene is None or (verdict.is_noise and batch.written is None)
+        if (not is_noise or not self._known.payload.data) and self._share(scene):
+            self._node.announce("scene_changed", obstacles=scene.obstacles, objects=scene.objects)
+
+    def _share(self, scene: SceneOutline) -> bool:
+        """Publish the scene for the other nodes. Return whether it was new to them."""
+        is_new = scene.data != self._known.payload.data
+        if is_new:
             self._known.publish(Payload(scene.data))
-            if not is_noise:
-                self._node.announce("scene_changed", obstacles=scene.obstacles, objects=scene.objects)
+        return is_new
 
 
 def _still_reading() -> NotReady:
