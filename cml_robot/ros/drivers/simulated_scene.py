@@ -76,7 +76,8 @@ class SimulatedScene:
         robot = self._robot.holding(holding)
         old = self.simulator
         positions = old.positions
-        fingers = {name: old.held_states[name][0] for name in old.fingers}
+        # Rounded, or fingers that sag by a micrometre would count as having begun to close.
+        fingers = {name: round(old.held_states[name][0], 4) for name in old.fingers}
         old.close()
         self.simulator = Simulator(robot, gui=self._gui)
         self.simulator.grip(fingers)
