@@ -38,7 +38,7 @@ class _Carry:
         taken, let_go: When the fingers begin to close, and to open, s.
         times: (K,), s.
         poses: The object's, (K, 4, 4). None if it has no shape, so that nothing is proved of it.
-        slack: By how much the fingers and the sampling may put it off those poses, m.
+        slack: By how much the fingers and the sampling may put it off each of those poses, (K,), m.
     """
 
     name: str
@@ -46,7 +46,7 @@ class _Carry:
     let_go: float
     times: Array
     poses: Array | None
-    slack: float
+    slack: Array
 
 
 class PlannedObjects:
@@ -116,11 +116,11 @@ class PlannedObjects:
             rows = (self._times >= path.begins[index]) & (self._times <= path.ends[index])
             grasp = stage.handling.grasp
             poses = None
-            slack = 0.0
+            slack = np.zeros(rows.sum())
             if grasp is not None:
                 poses = tool_poses[rows] @ grasp.shape.pose
                 steps = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
-                slack = grasp.shift + steps.max(initial=0.0) / 2
+                slack = grasp.shift + np.r_[steps, 0.0] / 2
             is_last = index == len(path.stages) - 1
             let_go = math.inf if is_last else path.ends[index]
             name = stage.handling.held.name
@@ -145,8 +145,9 @@ class PlannedObjects:
             latest = max(reached + _AHEAD, carry.times[0])
             rows = (carry.times >= self._last_seen.get(name, 0.0)) & (carry.times <= latest)
             offsets = _offsets(self._objects[name], report, carry.poses[rows])
-            # The arm's own tracking error moves it too.
-            fitting = np.flatnonzero(offsets <= 2 * self.tolerance + carry.slack)
+            # In the hand, the arm's tracking error moves it too. Once it stands, the clearance must cover both.
+            tolerance = 2 * self.tolerance if reached < carry.let_go else self.tolerance
+            fitting = np.flatnonzero(offsets <= tolerance + carry.slack[rows])
             if len(fitting):
                 self._last_seen[name] = float(carry.times[rows][fitting[0]])
                 return True

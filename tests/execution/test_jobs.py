@@ -161,6 +161,8 @@ def test_an_object_that_was_put_down_is_an_obstacle_wherever_it_is_seen(panda, p
     end = pick_plan.trajectory.duration
     leaving = pick_plan.gripper[1].at + 1.05
     report(run, leaving, pick_plan.scene.with_object(moved(block_at(end), [0.3, 0, 0])))
+    nudged = pick_plan.scene.with_object(moved(block_at(end), [0.008, 0, 0]))
+    assert run.proof.reconciled(nudged, leaving) == nudged
     in_the_way = block_at(end).at(panda.link_poses(pick_plan.trajectory.sample(end))[7])
     with pytest.raises(PlanningError, match="block"):
         report(run, leaving, pick_plan.scene.with_object(in_the_way))

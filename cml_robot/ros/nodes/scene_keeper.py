@@ -141,7 +141,10 @@ class SceneKeeper:
             self._backlog.end_job(run.handling_stage, time.monotonic())
             self._attend()
             # What the caller sends after the run's answer must count as newer than this.
-            await self._node.until(partial(self._backlog.has_finished, self._backlog.newest), _PATIENCE)
+            batch = self._backlog.newest
+            await self._node.until(
+                lambda: self._backlog.has_finished(batch) or not self._node.is_open, _PATIENCE
+            )
 
     async def until_read(self, cancelled: Callable[[], object]) -> None:
         """Return when no message waits, or when ``cancelled`` holds."""
