@@ -182,10 +182,10 @@ class Run:
         """
         stage = self._path.stages[self._stage_of_fingers]
         if self._stage_of_fingers and not self._has_left_event:
-            from_event = (
-                self.trajectory.sample(self.progress.reached) - self.trajectory.positions[stage.first]
-            )
-            if np.abs(from_event).max() > _LEFT:
+            # Progress runs a little ahead of an arm that rests, and a servo's offset is no departure.
+            places = np.array([self.trajectory.sample(self.progress.reached), self._samples[-1].executed])
+            from_event = np.abs(places - self.trajectory.positions[stage.first]).max(axis=1)
+            if from_event.min() > _LEFT:
                 self._has_left_event = True
                 self._fingers_due = min(self._fingers_due, self._heard)
         if now < self._fingers_due:

@@ -196,8 +196,10 @@ def test_fingers_that_do_not_hold_the_object_stop_the_job_at_its_place(panda, ru
     assert np.abs(panda.tool_pose(bench.position) - panda.tool_pose(grasp)).max() < 0.01
 
 
-def test_slow_fingers_do_no_harm_to_an_arm_that_is_as_slow(run):
+@pytest.mark.parametrize("offset", [-1e-3, 1e-3])
+def test_slow_fingers_do_no_harm_to_an_arm_that_is_as_slow(run, offset):
     bench = Bench(run, gripper=Fingers(speed=0.015), pace=0.5)
+    bench.offset = offset
     assert bench.run_for(25) and not bench.supervisor.reason
 
 
