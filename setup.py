@@ -67,6 +67,7 @@ setup(
             "mypy",
             "pycollada>=0.7",
             "pytest>=7",
+            "pytest-xdist",
             "ruff",
             "setuptools>=70.1",
             "types-PyYAML",

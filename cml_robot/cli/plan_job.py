@@ -174,7 +174,8 @@ def _announce(outcome: Outcome, out: Path) -> None:
         if outcome.plan.risk:
             click.echo(f"As poses are uncertain, {risk_statement(outcome.plan.risk)}.")
         if outcome.execution is not None and outcome.scene.obstacles:
-            click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact.")
+            aside = " but those of the job" if outcome.has_contact_zones else ""
+            click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact{aside}.")
         click.echo(f"Trajectory: {click.format_filename(out / TRAJECTORY)}")
     if outcome.execution is not None:
         for name, pose in outcome.execution.objects.items():

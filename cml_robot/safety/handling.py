@@ -59,7 +59,8 @@ class Handling:
         scene: What stands still. An object in the hand is still listed where it was taken, without a shape.
         closures: Between which the fingers are. None for a robot whose body already covers all that they do.
         held: The object in the hand, as it stood when it was taken.
-        grasp: How that is held, if it has a shape.
+        tool_from_held: Its pose (4, 4) in the tool's frame.
+        grasp: How it is held, if it has a shape.
         zones: Round the last event.
         shifts: How far the fingers may have moved each object that was put down, m. It is grown by as much.
         uncertainties: By how much to grow each object of uncertain pose while it is carried, m.
@@ -69,6 +70,7 @@ class Handling:
     scene: Scene
     closures: tuple[float, float] | None = None
     held: SceneObject | None = None
+    tool_from_held: Array | None = None
     grasp: Grasp | None = None
     zones: tuple[ContactZone, ...] = ()
     shifts: Mapping[str, float] = field(default_factory=dict)
@@ -122,12 +124,13 @@ class Handling:
             thing = self.scene.object(name)
             if thing.shape is not None:
                 return self._take(position, thing, thing.shape)
-            return self._without_shape(replace(self, closures=ANYWHERE, held=thing))
+            return self._without_shape(replace(self._holding(position, thing), closures=ANYWHERE))
         if closes:
             return self._without_shape(self if self.held else replace(self, closures=ANYWHERE))
         if self.grasp is not None:
             return self._release(position, self.grasp)
-        return self._without_shape(replace(self, closures=OPEN, held=None))
+        scene = self.scene if self.held is None else self.scene.with_object(self._held_at(position))
+        return self._without_shape(replace(self, scene=scene, closures=OPEN, held=None))
 
     def depth_at(self, position: Array) -> float:
         """How deep, in m, what is held lies inside an obstacle with the arm at ``position`` (D,)."""
@@ -139,6 +142,14 @@ class Handling:
     def is_supported(self, position: Array, within: float) -> bool:
         """Whether what is held is ``within`` m of an obstacle with the arm at ``position`` (D,)."""
         return self.grasp is not None and bool(self._distances(position, [self.grasp.shape.name], within))
+
+    def _holding(self, position: Array, thing: SceneObject) -> Handling:
+        tool_from_held = np.linalg.solve(self.robot.tool_pose(position), thing.pose)
+        return replace(self, held=thing, tool_from_held=tool_from_held)
+
+    def _held_at(self, position: Array) -> SceneObject:
+        assert self.held is not None and self.tool_from_held is not None
+        return self.held.at(self.robot.tool_pose(position) @ self.tool_from_held)
 
     def _without_shape(self, after: Handling) -> Transition:
         moving = self if self.grasp else replace(self, closures=ANYWHERE)
@@ -155,9 +166,8 @@ class Handling:
             uncertainty=self.uncertainties.get(thing.name, 0.0),
         )
         scene = self.scene.without(shape)
-        closing = replace(
-            self, scene=scene, closures=(0.0, grasp.closures[1]), held=thing, grasp=grasp, zones=()
-        )
+        holding = self._holding(position, thing)
+        closing = replace(holding, scene=scene, closures=(0.0, grasp.closures[1]), grasp=grasp, zones=())
         object_zones, finger_zones = closing._support_zones(position, grasp, deepest=MEASURED_INSIDE)
         zones = (*object_zones, *finger_zones)
         return Transition(
@@ -167,8 +177,7 @@ class Handling:
         )
 
     def _release(self, position: Array, grasp: Grasp) -> Transition:
-        assert self.held is not None
-        put = self.held.at(self.robot.tool_pose(position) @ grasp.shape.pose)
+        put = self._held_at(position)
         assert put.shape is not None
         opening = replace(self, closures=(0.0, grasp.closures[1]))
         object_zones, finger_zones = opening._support_zones(position, grasp, deepest=_ROOM)

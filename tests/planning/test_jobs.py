@@ -209,6 +209,15 @@ def test_steps_go_on_from_where_the_objects_were_left_and_a_failure_names_its_st
         cml.plan([replace(step, obstacles=[TABLE, lid]) for step in (first, second)])
 
 
+def test_an_object_without_a_shape_is_also_taken_from_where_it_was_left(panda, task):
+    block, tray = MOVED.objects
+    plate = replace(tray, name="plate", position=(0.38, -0.3, 0.055))
+    first = replace(task, objects=[replace(block, shape=None), tray, plate])
+    second = replace(first, taught_objects=[TAUGHT.objects[0], replace(TAUGHT.objects[1], name="plate")])
+    places = event_poses(panda, cml.plan([first, second]))[:, :3, 3]
+    assert places[2] == pytest.approx(places[1], abs=1e-3)
+
+
 def test_a_stored_job_is_proved_again(panda, plan):
     stored = cml.Plan.from_bytes(plan.to_bytes())
     assert (stored.handled, stored.scene.objects) == (plan.handled, plan.scene.objects)

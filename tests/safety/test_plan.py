@@ -6,6 +6,7 @@ import pytest
 from cml_robot.errors import InputError
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
+from cml_robot.safety.stages import certify_stages
 from cml_robot.scene.scene import Scene
 from cml_robot.util import archive
 
@@ -30,6 +31,14 @@ def test_format_1_keeps_uncertainty_and_its_bound():
         80,
     )
     assert (plan.scene.risk, plan.risk.scenes) == (0.1, 40) and plan.risk.bound < 0.1
+
+
+def test_format_2_keeps_the_objects_and_still_holds(panda):
+    plan = Plan.from_bytes((Path(__file__).parents[1] / "fixtures/plan-2.zip").read_bytes())
+    assert plan.handled == ("block", "block")
+    assert [(each.name, each.symmetry) for each in plan.scene.objects] == [("block", 2), ("tray", "round")]
+    again = certify_stages(panda, plan.stages(panda), plan.trajectory)
+    assert (again.robot, again.scene) == (plan.certificate.robot, plan.certificate.scene)
 
 
 def test_a_certificate_fits_only_its_own_motion_and_scene():
