@@ -14,20 +14,23 @@ EXTRAS := $(if $(ROS_DISTRO),test,ros,test)
 # Set by the rclpy wheels of a calling Python, this would stop those of $(VENV) from starting.
 unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
+# A file's tests stay together, since they share fixtures such as a running node graph.
+PYTEST := -m pytest --numprocesses 2 --dist loadfile
+
 .PHONY: demo test test-floor lint install torch
 
 demo: $(INSTALLED)
 	$(BIN)/cml-robot demo $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 # The tests on the oldest supported versions, which are those of ROS 2 Humble.
 test-floor:
 	@[ -x .venv-floor/bin/python ] || $(FLOOR_PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 10))' \
 	|| { echo "test-floor needs Python 3.10; set PYTHON." >&2; exit 1; }
 	$(MAKE) install PYTHON=$(FLOOR_PYTHON) VENV=.venv-floor CONSTRAINTS=constraints-floor.txt TORCH_VERSION=2.0.1
-	.venv-floor/bin/python -m pytest $(ARGS)
+	.venv-floor/bin/python $(PYTEST) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

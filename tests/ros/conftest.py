@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cml_robot.planning import warm_up
 from cml_robot.ros.bringup.graph import LAUNCHER_VARIABLE, loopback_environment, private_domain
 
 
@@ -53,9 +54,10 @@ class Started:
 
 
 @pytest.fixture(scope="module")
-def start(tmp_path_factory):
+def start(tmp_path_factory, panda):
     """Start a command on loopback, in this module's domain, outside the checkout."""
     pytest.importorskip("rclpy")
+    warm_up(panda)  # on a new machine the nodes would each compile the kernels, side by side
     started = []
     with private_domain() as domain:
 

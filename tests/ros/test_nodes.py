@@ -275,7 +275,8 @@ def test_a_job_fails_if_its_object_is_not_there(user_with_objects, panda):
     (measured,) = user.wait_for(lambda: user.events("run_measured"))
     assert measured["job_succeeded"] is False and "closed on air" in measured["reason"]
     assert "may have left block in the hand" in fails(user.call("/cml/plan"))
-    show_objects(user, layout, holding=[])
+    # The arm stopped at or just above the old place, where a block would appear round its fingers and push them.
+    show_objects(user, PickLayout(block=(0.6, 0.35)), holding=[])
     succeeds(user.call("/cml/plan"))
     assert "needs open fingers" in fails(user.call("/cml/execute"))
 
