@@ -40,7 +40,7 @@ _OVERLAP = 1e-5  # m
 class JobLayouts:
     """Iterate over it for the ways in which a task's job fits the present objects, the easiest first.
 
-    Iterating raises the first way's ``PlanningError`` if there is none.
+    Iterating raises the first way's ``PlanningError`` if there is none, or if none is found by the deadline.
 
     Attributes:
         count: How many ways there are at most. Symmetric objects allow several.
@@ -74,12 +74,17 @@ class JobLayouts:
 
     def __iter__(self) -> Iterator[SegmentSequence]:
         refusals = []
-        for moves in self._moves:
-            deadline.check()
+        for tried, moves in enumerate(self._moves):
             try:
+                deadline.check()
                 sequence = self._sequence(moves)
             except PlanningError as refusal:
                 refusals.append(refusal)
+            except deadline.OutOfTime:
+                if not refusals or len(refusals) < tried:
+                    raise
+                progress = f"the budget ran out after {tried} of {self.count} turns of the symmetric objects"
+                raise refusals[0].within(f"{progress}; in the first, ") from None
             else:
                 yield sequence
         if len(refusals) == self.count:

@@ -11,8 +11,10 @@ from benchmarks.jobs.referee import job_referee, stretches_of
 from cml_robot.collision.checker import by_kind
 from cml_robot.demo.pick import TABLE, PickLayout, pick_demonstration, pick_obstacle
 from cml_robot.geometry.poses import pose_matrix
+from cml_robot.planning.job import JobLayouts
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
 from cml_robot.safety.stages import certify_stages
+from cml_robot.util import deadline
 
 TAUGHT = PickLayout()
 MOVED = PickLayout(block=(0.42, 0.28), angle=0.6, tray=(0.56, -0.25))
@@ -130,6 +132,22 @@ def test_a_symmetric_object_is_taken_with_the_least_turn(panda, task, plan):
     turned_tray = replace(tray, orientation=Rotation.from_euler("z", 2.0).as_quat())
     again = cml.plan(replace(task, objects=[block, turned_tray]))
     assert event_poses(panda, again) == pytest.approx(event_poses(panda, plan), abs=1e-4)
+
+
+def test_a_refusal_keeps_its_cause_when_time_runs_out_among_symmetric_turns(task, monkeypatch):
+    block, tray = TAUGHT.objects
+    beside = replace(block, position=np.add(block.position, [0.06, 0, 0]))
+    lay_out = JobLayouts._sequence
+
+    def outlasting_the_deadline(layouts, moves):
+        try:
+            return lay_out(layouts, moves)
+        finally:
+            deadline.flag().fill(True)
+
+    monkeypatch.setattr(JobLayouts, "_sequence", outlasting_the_deadline)
+    with pytest.raises(cml.PlanningError, match=r"after 1 of 16 turns .* closes on air beside block"):
+        cml.plan(replace(task, taught_objects=[beside, tray]))
 
 
 def test_closing_on_air_is_refused_and_an_unknown_load_is_noted(task):

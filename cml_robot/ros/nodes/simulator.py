@@ -27,6 +27,7 @@ from cml_robot.simulation.simulator import Simulator
 from cml_robot.util.arrays import Array
 
 _LONGEST_CATCH_UP = 0.5  # s; beyond this a starved process lets its time slip
+_MOST_WORK = 0.05  # s of CPU in one catch-up; joint states and a gripper's commands wait behind it
 _SETTLING = 0.05  # s of measuring after a motion's end
 _CAUGHT_UP = 1e-4  # rad or m between a lagging arm's command and the controller's
 _FAULTS: dict[str, tuple[float | bool, str]] = {
@@ -122,8 +123,12 @@ class SimulatorNode(CmlNode):
     def _catch_up(self) -> None:
         self._wall_origin = max(self._wall_origin, time.monotonic() - self._time - _LONGEST_CATCH_UP)
         behind = time.monotonic() - self._wall_origin - self._time  # s
+        began = time.thread_time()
         for _ in range(int(behind / self._simulator.time_step)):
             self._step()
+            if time.thread_time() - began > _MOST_WORK:
+                self._wall_origin = time.monotonic() - self._time
+                break
 
     def _step(self) -> None:
         simulator = self._simulator
