@@ -13,6 +13,8 @@ INSTALLED := $(VENV)/.installed
 EXTRAS := $(if $(ROS_DISTRO),test,ros,test)
 # Set by the rclpy wheels of a calling Python, this would stop those of $(VENV) from starting.
 unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
+# The tests start hundreds of Python processes, and each would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # A file's tests stay together, since they share fixtures such as a running node graph.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
