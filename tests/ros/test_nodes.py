@@ -314,9 +314,12 @@ def test_ctrl_c_brakes_the_arm_keeps_the_takes_and_leaves_no_process(up, user, p
     user.begin("/cml/execute")
     user.wait_for(lambda: abs(joints(user)[0] - start[0]) > 0.05)
     os.killpg(up.process.pid, signal.SIGINT)
-    user.wait_for(lambda: len(sent) == 2)
-    assert abs(sent[1].points[-1].positions[0] - sent[0].points[-1].positions[0]) > 0.3
+    (stop,) = user.wait_for(lambda: user.events("stop_sent"))
+    if stop["interface"] == "topic":  # where control_msgs is installed, the goal is cancelled instead
+        user.wait_for(lambda: len(sent) == 2)
+        assert abs(sent[1].points[-1].positions[0] - sent[0].points[-1].positions[0]) > 0.3
     assert up.process.wait(20) == 0
+    assert abs(user.states[-1].position[0] - start[0]) < 0.7
     assert not up.nodes()
     assert "Traceback" not in up.output, up.output
     assert len(Store(up.folder / "store").tasks("default")) == tasks + 1
