@@ -69,8 +69,8 @@ def _hardest(trajectory: Trajectory, time: float, acceleration: Array, jerk: Arr
         slope = trajectory.sample(ahead, 1)
         bend = trajectory.sample(ahead, 2)
         speed = np.abs(slope) + 1e-9
-        least = np.max((-acceleration - np.sign(slope) * bend * rate**2) / speed)
-        steepest = np.min(jerk / speed)
+        least = ((-acceleration - np.sign(slope) * bend * rate**2) / speed).max()
+        steepest = (jerk / speed).min()
         hardest = max(least, change - steepest * _STEP, -1 / _SHORTEST)
         following = min(hardest, change + steepest * _STEP, -1e-3)
         slower = rate + _STEP * (change + following) / 2

@@ -96,7 +96,7 @@ def _steady_limits(control: Array, shown: Trajectory, robot: PathLimits) -> Path
     phase_rate = np.maximum(shown_rate, cruise / np.maximum(tangents, 1e-12))
 
     def as_shown_or(gentle: float, order: int) -> Array:
-        peaks = np.abs(shown.bounds(order)).max(axis=(0, 2))
+        peaks = shown.peaks(order).max(axis=1)
         return np.maximum(peaks, gentle)[:, None]
 
     acceleration = cruise / _SPEEDING_UP

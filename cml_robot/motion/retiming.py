@@ -40,7 +40,7 @@ def overload(trajectory: Trajectory, limits: Limits) -> Array:
     """(K - 1,): how many times slower each piece would have to run to meet the limits; at most 1 if it does."""
     ratios = []
     for order, limit in enumerate(limits.rates, start=1):
-        peaks = np.abs(trajectory.bounds(order)).max(axis=0)
+        peaks = trajectory.peaks(order)
         share_of_limit = (peaks / limit).max(axis=1)
         ratios.append(share_of_limit ** (1 / order))
     return np.max(ratios, axis=0)

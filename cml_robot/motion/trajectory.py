@@ -66,7 +66,7 @@ class Trajectory:
     @property
     def duration(self) -> float:
         """Time of the last knot, s."""
-        return float(self.times[-1])
+        return float(self.nanoseconds[-1] / NANOSECONDS)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -101,13 +101,33 @@ class Trajectory:
 
     def sample(self, time: float | Array, derivative: int = 0) -> Array:
         """A derivative of position, (..., D), at times (...,) in s, which are clipped to the trajectory."""
-        return self._polynomial(np.clip(time, self.times[0], self.times[-1]), derivative)
+        polynomial = self._polynomial
+        knots = polynomial.x
+        # A stop samples dozens of single times, for which np.clip costs more than the polynomial.
+        clipped = np.minimum(np.maximum(time, knots[0]), knots[-1])
+        return polynomial(clipped, derivative)
 
     def bounds(self, derivative: int = 0) -> tuple[Array, Array]:
         """Proved lower and upper bounds, each (K - 1, D), of a derivative over every piece."""
-        hull = _HULLS[derivative] @ self.coefficients
-        scale = np.diff(self.times)[:, None] ** derivative
-        return hull.min(axis=1) / scale, hull.max(axis=1) / scale
+        lower, upper = self._bounds[derivative]
+        return lower.copy(), upper.copy()
+
+    def peaks(self, derivative: int) -> Array:
+        """Proved bounds (K - 1, D) on the size of a derivative over every piece."""
+        lower, upper = self._bounds[derivative]
+        return np.maximum(-lower, upper)
+
+    @cached_property
+    def _bounds(self) -> list[tuple[Array, Array]]:
+        pieces, powers, joints = self.coefficients.shape
+        by_power = self.coefficients.transpose(1, 0, 2).reshape(powers, -1)
+        spans = np.diff(self.times)[:, None]
+        bounds = []
+        for derivative, matrix in enumerate(_HULLS):
+            hull = (matrix @ by_power).reshape(-1, pieces, joints)
+            scale = spans**derivative
+            bounds.append((hull.min(axis=0) / scale, hull.max(axis=0) / scale))
+        return bounds
 
     def scaled(self, speed: float) -> Trajectory:
         """The same path at ``speed`` times the pace."""
@@ -130,8 +150,8 @@ class Trajectory:
         if other.joint_names != self.joint_names:
             raise InputError(f"cannot join motions of {list(self.joint_names)} and {list(other.joint_names)}")
         since_join = other.nanoseconds[1:] - other.nanoseconds[0]
-        stamps = np.r_[self.nanoseconds, self.nanoseconds[-1] + since_join]
-        states = (np.r_[getattr(self, field), getattr(other, field)[1:]] for field in _STATE)
+        stamps = np.concatenate([self.nanoseconds, self.nanoseconds[-1] + since_join])
+        states = (np.concatenate([getattr(self, field), getattr(other, field)[1:]]) for field in _STATE)
         return Trajectory(self.joint_names, stamps, *states)
 
     def to_dict(self) -> dict[str, Any]:

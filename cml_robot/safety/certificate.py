@@ -114,7 +114,7 @@ def swept_motion(checker: CollisionChecker, trajectory: Trajectory) -> SweptMoti
 
 def joint_travel(trajectory: Trajectory) -> Array:
     """(K, D): at each knot, the integral of a bound on speed that is constant on each piece."""
-    top_speeds = np.abs(trajectory.bounds(1)).max(axis=0)
+    top_speeds = trajectory.peaks(1)
     steps = top_speeds * np.diff(trajectory.times)[:, None]
     return np.vstack([np.zeros(steps.shape[1]), np.cumsum(steps, axis=0)])
 
@@ -128,7 +128,7 @@ def _check_limits(robot: Robot, trajectory: Trajectory) -> None:
     low, high = trajectory.bounds()
     excess = {"position": np.maximum(robot.limits.lower - low, high - robot.limits.upper) - _ROUNDING}
     for derivative, (name, limit) in enumerate(zip(RATES, robot.limits.rates, strict=True), start=1):
-        excess[name] = np.abs(trajectory.bounds(derivative)).max(axis=0) - limit
+        excess[name] = trajectory.peaks(derivative) - limit
     for name, amount in excess.items():
         if not (amount <= 0).all():
             piece, joint = np.argwhere(~(amount <= 0))[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import signal
 import subprocess
 import time
@@ -31,8 +32,9 @@ def launch(graph: Graph) -> int:
     try:
         for node in graph.nodes:
             # Out of the terminal's reach, so that Ctrl-C ends them in our order: the arm brakes first.
+            # They stay in one session, since Linux compares priorities only within a session.
             processes[node.name] = subprocess.Popen(
-                node.command, env=graph.environment, stdin=subprocess.DEVNULL, start_new_session=True
+                node.command, env=graph.environment, stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp
             )
         while not signals:
             for name, process in processes.items():

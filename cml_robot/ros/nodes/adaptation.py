@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from dataclasses import asdict
 from functools import partial
@@ -61,6 +62,7 @@ class Adaptation(CmlNode):
     async def start(self) -> None:
         self._plan.publish(Payload())
         await self.in_background(partial(warm_up, self._robot))
+        await self.in_background(lambda: os.nice(5))  # a stop comes first
 
     def _receive_prior(self, message: UInt8MultiArray) -> None:
         payload = Payload.from_message(message)

@@ -44,7 +44,7 @@ class Learner(CmlNode):
         self._training = False
 
     async def start(self) -> None:
-        await self.in_background(lambda: os.nice(5))  # planning and the arm come first
+        await self.in_background(lambda: os.nice(10))  # planning and the arm come first
         await self.in_background(lambda: importlib.import_module("sklearn.mixture"))
 
     async def close(self) -> None:

@@ -61,7 +61,7 @@ class Upright(Constraint):
         tree = self._robot.tree
         link_turns = np.abs(tree.gain) * (tree.kind == REVOLUTE)
         turn_per_joint = np.bincount(tree.driver, link_turns, len(self._robot.joint_names))
-        top_speeds = np.abs(trajectory.bounds(1)).max(axis=0)
+        top_speeds = trajectory.peaks(1)
         turn_per_piece = top_speeds @ turn_per_joint * np.diff(trajectory.times)
         turned = np.r_[0, np.cumsum(turn_per_piece + 1e-12)]
 
