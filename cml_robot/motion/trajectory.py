@@ -103,7 +103,7 @@ class Trajectory:
         """A derivative of position, (..., D), at times (...,) in s, which are clipped to the trajectory."""
         polynomial = self._polynomial
         knots = polynomial.x
-        # A stop samples dozens of single times, for which np.clip costs more than the polynomial.
+        # A stop samples dozens of single times, for which the overhead of np.clip adds up.
         clipped = np.minimum(np.maximum(time, knots[0]), knots[-1])
         return polynomial(clipped, derivative)
 

@@ -32,7 +32,7 @@ def launch(graph: Graph) -> int:
     try:
         for node in graph.nodes:
             # Out of the terminal's reach, so that Ctrl-C ends them in our order: the arm brakes first.
-            # They stay in one session, since Linux compares priorities only within a session.
+            # They stay in one session, since with Linux's autogrouping a nice value counts only within one.
             processes[node.name] = subprocess.Popen(
                 node.command, env=graph.environment, stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp
             )
