@@ -8,7 +8,6 @@ import numpy as np
 
 from cml_robot.geometry.box_tree import BoxTree
 from cml_robot.geometry.distance_kernels import (
-    SIMPLEX_SHAPE,
     Placed,
     Vector,
     add,
@@ -21,7 +20,7 @@ from cml_robot.geometry.distance_kernels import (
     scale,
     separation,
 )
-from cml_robot.geometry.solid_kernels import distance_between, distance_of_pair, placed
+from cml_robot.geometry.solid_kernels import SCRATCH_SHAPE, distance_of_pair, placed, remembered_distance
 from cml_robot.geometry.solids import PackedSolids
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 from cml_robot.util.arrays import Array
@@ -99,7 +98,7 @@ def _farthest(findings: Array, count: int) -> int:
 @borrowing
 def _depth_in_region(hull: Placed, pose: Array, size: Array) -> tuple[float, Vector, Vector]:
     """Distance from a hull to the outside of a region. As that is convex, the vertices decide."""
-    vertices, _, radius, hull_pose = hull
+    vertices, _, radius, hull_pose, _ = hull
     least = np.inf
     normal = (0.0, 0.0, 1.0)
     point = (0.0, 0.0, 0.0)
@@ -159,16 +158,22 @@ def _distance_to_box(boxes: Array, node: int, point: Vector) -> float:
 
 @borrowing
 def _is_beyond_node(
-    hull: Placed, centre: Vector, model: CollisionModel, node: int, within: float, simplex: Array
+    hull: Placed, centre: Vector, model: CollisionModel, node: int, within: float, scratch: Array
 ) -> bool:
     """Whether a hull is at least ``within`` m from the ball round a node's box. Its own ball is far looser."""
     lower = row(model.boxes.boxes, node)
     diagonal = add(_vector(model.boxes.boxes, node, 3), -1.0, lower)
     middle = add(lower, 0.5, diagonal)
     identity = model.tree.origin[0]
-    ball_at_origin = (identity[3:], 0.0, np.sqrt(dot(diagonal, diagonal)) / 2, identity)
+    ball_at_origin = (
+        identity[3:],
+        0.0,
+        np.sqrt(dot(diagonal, diagonal)) / 2,
+        identity,
+        model.solids.tables[:0],
+    )
     apart = add(centre, -1.0, middle)
-    distance, _, _ = separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, simplex)
+    distance, _, _ = separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, scratch)
     return distance >= max(within, 0.0)
 
 
@@ -180,7 +185,7 @@ def _scan_obstacles(
     within: float,
     most: int,
     findings: Array,
-    simplex: Array,
+    scratch: Array,
     too_late: Array,
 ) -> int:
     """``scan`` for the hull ``index``, by a walk down the tree of boxes."""
@@ -196,7 +201,7 @@ def _scan_obstacles(
             node = tree.skip[node]
             continue
         is_large = tree.skip[node] - node > _LARGE_NODE
-        if is_large and _is_beyond_node(hull, centre, model, node, within, simplex):
+        if is_large and _is_beyond_node(hull, centre, model, node, within, scratch):
             node = tree.skip[node]
             continue
         solid = tree.item[node]
@@ -208,8 +213,9 @@ def _scan_obstacles(
         obstacle = placed(model.solids, solid, pose)
         allowance, _ = _allowance(model.zones, model.solid_shape[solid], link, poses)
         needs_depth = most > 1 or allowance > 0
-        distance, normal, point = distance_between(
-            hull, obstacle, apart, within - allowance, needs_depth, simplex
+        pair = 2 * (solid * len(model.hull_link) + index) + 1
+        distance, normal, point = remembered_distance(
+            hull, obstacle, pair, apart, within - allowance, needs_depth, scratch
         )
         distance += allowance
         if distance >= within:
@@ -230,7 +236,7 @@ def scan(
     within: float,
     most: int,
     findings: Array,
-    simplex: Array,
+    scratch: Array,
     too_late: Array,
 ) -> int:
     """Find what one check has closer than ``within`` m, and return the count.
@@ -245,7 +251,7 @@ def scan(
     index = model.checks[check, 1]
     other = model.checks[check, 2]
     if kind == OBSTACLES:
-        return _scan_obstacles(model, index, poses, within, most, findings, simplex, too_late)
+        return _scan_obstacles(model, index, poses, within, most, findings, scratch, too_late)
     pose = poses[model.hull_link[index]]
     if kind == REGION:
         hull = placed(model.hulls, index, pose)
@@ -253,7 +259,7 @@ def scan(
     else:
         other_pose = poses[model.hull_link[other]]
         distance, normal, point = distance_of_pair(
-            model.hulls, index, other, pose, other_pose, within, most > 1, simplex
+            model.hulls, index, other, pose, other_pose, within, most > 1, scratch
         )
     if distance >= within:
         return 0
@@ -270,14 +276,14 @@ def nearest_contacts(
     culprits = np.full((len(positions), 3, 2), -1)
     poses = np.empty((len(model.tree.parent), 4, 4))
     findings = np.empty((1, FINDING_COLUMNS))
-    simplex = np.zeros(SIMPLEX_SHAPE)
+    scratch = np.zeros(SCRATCH_SHAPE)
     for n in range(len(positions)):
         place_links(model.tree, positions[n], poses)
         for kind in range(3):
             distances[n, kind] = within[kind]
         for check in range(len(model.checks)):
             kind = model.checks[check, 0]
-            if scan(model, check, poses, distances[n, kind], 1, findings, simplex, too_late):
+            if scan(model, check, poses, distances[n, kind], 1, findings, scratch, too_late):
                 distances[n, kind] = findings[0, DISTANCE]
                 culprits[n, kind, 0] = check
                 culprits[n, kind, 1] = int(findings[0, OTHER])
@@ -305,14 +311,14 @@ def all_contacts(
         gradients: d distance / dq is added to these, (rows, D).
     """
     poses = np.empty((len(model.tree.parent), 4, 4))
-    simplex = np.zeros(SIMPLEX_SHAPE)
+    scratch = np.zeros(SCRATCH_SHAPE)
     count = 0
     for n in range(len(positions)):
         place_links(model.tree, positions[n], poses)
         for check in range(len(model.checks)):
             kind = model.checks[check, 0]
             first = min(count, len(findings))
-            count += scan(model, check, poses, within[kind], most, findings[first:], simplex, too_late)
+            count += scan(model, check, poses, within[kind], most, findings[first:], scratch, too_late)
             for slot in range(first, min(count, len(findings))):
                 keys[slot, 0] = n
                 keys[slot, 1] = check

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from cml_robot.geometry.support_tables import GRID
 from cml_robot.util.arrays import Array
-from cml_robot.util.compiled import borrowing, compiled
+from cml_robot.util.compiled import borrowing, bulky, compiled
 
 Vector = tuple[float, float, float]
-Placed = tuple[Array, float, float, Array]  # vertices (V, 3), disc, radius, pose (4, 4)
+Placed = tuple[Array, float, float, Array, Array]  # vertices (V, 3), disc, radius, pose (4, 4), support table
 
 ACCURACY = 1e-7  # m
 _MAX_STEPS = 64
@@ -25,25 +26,25 @@ _WEIGHT = 6
 _ENCLOSES_ORIGIN = 4  # only then does a simplex keep all four rows
 
 
-@compiled
+@borrowing
 def dot(a: Vector, b: Vector) -> float:
     """a · b."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@compiled
+@borrowing
 def cross(a: Vector, b: Vector) -> Vector:
     """The cross product."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@compiled
+@borrowing
 def add(a: Vector, factor: float, b: Vector) -> Vector:
     """a + factor b."""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@compiled
+@borrowing
 def scale(factor: float, a: Vector) -> Vector:
     """factor a."""
     return factor * a[0], factor * a[1], factor * a[2]
@@ -76,25 +77,54 @@ def place(pose: Array, point: Vector) -> Vector:
 @borrowing
 def ball_radius(solid: Placed) -> float:
     """The radius of the ball that rounds a solid, m."""
-    _, _, radius, _ = solid
+    _, _, radius, _, _ = solid
     return radius
 
 
 @borrowing
+def _cell(x: float, y: float, z: float) -> int:
+    """Of a support table, for a direction that is not zero."""
+    if abs(x) >= abs(y) and abs(x) >= abs(z):
+        face = int(x > 0)
+        first = y / abs(x)
+        second = z / abs(x)
+    elif abs(y) >= abs(z):
+        face = 2 + int(y > 0)
+        first = z / abs(y)
+        second = x / abs(y)
+    else:
+        face = 4 + int(z > 0)
+        first = x / abs(z)
+        second = y / abs(z)
+    cell_row = min(int((first + 1) * (GRID / 2)), GRID - 1)
+    cell_column = min(int((second + 1) * (GRID / 2)), GRID - 1)
+    return (face * GRID + cell_row) * GRID + cell_column
+
+
+@bulky
 def support(solid: Placed, direction: Vector) -> Vector:
     """The point farthest along ``direction``, leaving out the solid's ball."""
-    vertices, disc, _, pose = solid
+    vertices, disc, _, pose, table = solid
     # The direction in the solid's own frame.
     x = pose[0, 0] * direction[0] + pose[1, 0] * direction[1] + pose[2, 0] * direction[2]
     y = pose[0, 1] * direction[0] + pose[1, 1] * direction[1] + pose[2, 1] * direction[2]
     z = pose[0, 2] * direction[0] + pose[1, 2] * direction[1] + pose[2, 2] * direction[2]
     best = 0
     farthest = -np.inf
-    for i in range(len(vertices)):
-        height = vertices[i, 0] * x + vertices[i, 1] * y + vertices[i, 2] * z
-        if height > farthest:
-            best = i
-            farthest = height
+    if len(table) and 0 < abs(x) + abs(y) + abs(z) < np.inf:
+        cell = _cell(x, y, z)
+        for slot in range(table[cell], table[cell + 1]):
+            vertex = table[slot]
+            height = vertices[vertex, 0] * x + vertices[vertex, 1] * y + vertices[vertex, 2] * z
+            if height > farthest:
+                best = vertex
+                farthest = height
+    else:
+        for i in range(len(vertices)):
+            height = vertices[i, 0] * x + vertices[i, 1] * y + vertices[i, 2] * z
+            if height > farthest:
+                best = i
+                farthest = height
     point = row(vertices, best)
     if disc > 0 and x * x + y * y > 0:
         point = add(point, disc / np.sqrt(x * x + y * y), (x, y, 0.0))
@@ -109,7 +139,7 @@ def gap(a: Placed, b: Placed, normal: Vector) -> tuple[float, Vector]:
     return dot(normal, between) - ball_radius(a) - ball_radius(b), point
 
 
-@compiled
+@borrowing
 def _nearest_on_edge(a: Vector, b: Vector) -> float:
     """The share of the way from a to b at which the origin is nearest."""
     edge = add(b, -1.0, a)
@@ -117,7 +147,7 @@ def _nearest_on_edge(a: Vector, b: Vector) -> float:
     return min(max(-dot(a, edge) / squared_length, 0.0), 1.0) if squared_length > 0 else 0.0
 
 
-@compiled
+@bulky
 def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, Vector]:
     """Squared distance from the origin, and barycentric weights of the nearest point."""
     normal = cross(add(b, -1.0, a), add(c, -1.0, a))
@@ -145,7 +175,7 @@ def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, Vector
     return best, nearest
 
 
-@borrowing
+@bulky
 def _reduce(simplex: Array, count: int) -> int:
     """Keep only the rows that span the point nearest the origin, set their weights, and return their count."""
     # With fewer than three rows, one is repeated to make a triangle.
@@ -187,7 +217,7 @@ def _reduce(simplex: Array, count: int) -> int:
     return kept
 
 
-@borrowing
+@bulky
 def separation(
     a: Placed, b: Placed, guess: Vector, shift: Vector, enough: float, simplex: Array
 ) -> tuple[float, Vector, Vector]:
@@ -239,11 +269,11 @@ def separation(
     return best - rounding, best_normal, witness
 
 
-@borrowing
+@bulky
 def penetration(a: Placed, b: Placed, normal: Vector, simplex: Array) -> tuple[float, Vector, Vector]:
     """Like ``separation`` for overlapping solids: a locally shortest way out, starting from a unit normal."""
     depth, witness = gap(a, b, normal)
-    _, _, _, pose_of_b = b
+    _, _, _, pose_of_b, _ = b
     for axis in range(6):  # both ways along each axis of B
         candidate = scale(1.0 - 2 * (axis % 2), column(pose_of_b, axis // 2))
         value, point = gap(a, b, candidate)
@@ -265,11 +295,12 @@ def distances_to_points(vertices: Array, points: Array) -> Array:
     distances = np.zeros(len(points))
     simplex = np.zeros(SIMPLEX_SHAPE)
     pose = np.eye(4)
+    no_table = np.zeros(0, dtype=np.uint32)
     for i in range(len(points)):
         point = row(points, i)
         guess = add(row(vertices, 0), -1.0, point)
-        hull = (vertices, 0.0, 0.0, pose)
-        single = (points[i : i + 1], 0.0, 0.0, pose)
+        hull = (vertices, 0.0, 0.0, pose, no_table)
+        single = (points[i : i + 1], 0.0, 0.0, pose, no_table)
         apart, _, nearest = separation(hull, single, guess, (0.0, 0.0, 0.0), np.inf, simplex)
         if apart > 0:
             offset = add(nearest, -1.0, point)

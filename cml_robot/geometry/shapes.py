@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from cml_robot.geometry import pose_uncertainty
 from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.poses import pose_matrix, unit_quaternion
 from cml_robot.geometry.solids import Solid, box_solid, cylinder_solid, mesh_solids
-from cml_robot.util.arrays import Array, finite_array, positive
+from cml_robot.util.arrays import Array, fingerprint, finite_array, positive
 
 MAX_EXTENT = 1e4  # m; beyond this, rounding errors would reach the certificate's tolerance
 
@@ -87,6 +87,15 @@ class Shape:
         """Whether its pose is uncertain."""
         spread = self.position_std or self.pose_covariance
         return self.observed_poses is not None or bool(spread and np.any(spread))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for equal shapes. Stored plans depend on the class's name and the order of its fields."""
+        values = (getattr(self, each.name) for each in fields(self))
+        parts = (
+            value if isinstance(value, np.ndarray) else repr(value) for value in values if value is not None
+        )
+        return fingerprint(type(self).__name__, *parts)
 
     def _check_size(self) -> None:
         raise NotImplementedError

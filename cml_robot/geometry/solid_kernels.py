@@ -20,12 +20,19 @@ from cml_robot.geometry.solids import PackedSolids
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import borrowing, compiled, inlined
 
+# Scratch space is a simplex, then the direction that last separated each of many pairs. From one pose to the next it
+# usually still does, which one support point of each solid shows. It is only a guess, so pairs may share a row.
+_REMEMBERED = 509
+_FIRST_DIRECTION = SIMPLEX_SHAPE[0]
+SCRATCH_SHAPE = (_FIRST_DIRECTION + _REMEMBERED, SIMPLEX_SHAPE[1])
+
 
 @inlined
 def placed(solids: PackedSolids, index: int, pose: Array) -> Placed:
     """One solid at a pose."""
     vertices = solids.vertices[solids.offsets[index] : solids.offsets[index + 1]]
-    return vertices, solids.rounding[index, 0], solids.rounding[index, 1], pose
+    table = solids.tables[solids.table_offsets[index] : solids.table_offsets[index + 1]]
+    return vertices, solids.rounding[index, 0], solids.rounding[index, 1], pose, table
 
 
 @borrowing
@@ -40,6 +47,21 @@ def distance_between(
 
 
 @borrowing
+def remembered_distance(
+    a: Placed, b: Placed, pair: int, guess: Vector, within: float, deep: bool, scratch: Array
+) -> tuple[float, Vector, Vector]:
+    """``distance_between``, from the last direction of the ``pair``: any number that tells it from the others."""
+    slot = _FIRST_DIRECTION + pair % _REMEMBERED
+    if scratch[slot, 3] == pair + 1:
+        guess = row(scratch, slot)
+    distance, normal, point = distance_between(a, b, guess, within, deep, scratch)
+    for k in range(3):
+        scratch[slot, k] = normal[k]
+    scratch[slot, 3] = pair + 1
+    return distance, normal, point
+
+
+@borrowing
 def distance_of_pair(
     solids: PackedSolids,
     first: int,
@@ -48,7 +70,7 @@ def distance_of_pair(
     second_pose: Array,
     within: float,
     deep: bool,
-    simplex: Array,
+    scratch: Array,
 ) -> tuple[float, Vector, Vector]:
     """``distance_between`` two solids of one set. If their bounding balls are ``within`` m apart, that is returned."""
     centre = place(first_pose, row(solids.balls, first))
@@ -57,7 +79,7 @@ def distance_of_pair(
         return within, apart, centre
     a = placed(solids, first, first_pose)
     b = placed(solids, second, second_pose)
-    return distance_between(a, b, apart, within, deep, simplex)
+    return remembered_distance(a, b, 2 * (first * len(solids.balls) + second), apart, within, deep, scratch)
 
 
 @compiled
@@ -70,7 +92,7 @@ def any_pair_within(solids: PackedSolids, frames: Array, poses: Array, pairs: Ar
         pairs: Indices of solids, (K, 2).
     """
     is_near = np.zeros(len(poses), dtype=np.bool_)
-    simplex = np.zeros(SIMPLEX_SHAPE)
+    scratch = np.zeros(SCRATCH_SHAPE)
     for n in range(len(poses)):
         for pair in range(len(pairs)):
             first = pairs[pair, 0]
@@ -78,7 +100,7 @@ def any_pair_within(solids: PackedSolids, frames: Array, poses: Array, pairs: Ar
             first_pose = poses[n, frames[first]]
             second_pose = poses[n, frames[second]]
             distance, _, _ = distance_of_pair(
-                solids, first, second, first_pose, second_pose, within, False, simplex
+                solids, first, second, first_pose, second_pose, within, False, scratch
             )
             if distance < within:
                 is_near[n] = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, QhullError
 
+from cml_robot.geometry.support_tables import support_table
 from cml_robot.util.arrays import Array
 
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -36,6 +38,11 @@ class Solid:
         """No point is farther from the origin than this, m."""
         return float(np.sqrt((self.vertices**2).sum(axis=1).max())) + self.disc + self.radius
 
+    @cached_property
+    def table(self) -> Array:
+        """See ``support_table``."""
+        return support_table(self.vertices)
+
 
 class PackedSolids(NamedTuple):
     """P solids as flat arrays, for compiled code."""
@@ -44,10 +51,12 @@ class PackedSolids(NamedTuple):
     offsets: Array  # (P + 1,), where each solid's vertices begin
     rounding: Array  # (P, 2): disc and radius
     balls: Array  # (P, 4): centre and radius of a bounding ball
+    tables: Array  # the support tables, one after another
+    table_offsets: Array  # (P + 1,)
 
 
-def pack_solids(solids: Sequence[Solid]) -> PackedSolids:
-    """Lay solids out for compiled code."""
+def pack_solids(solids: Sequence[Solid], with_tables: bool = False) -> PackedSolids:
+    """Lay solids out for compiled code. Support tables take a millisecond each, and pay for solids that are kept."""
     counts = [len(solid.vertices) for solid in solids]
     offsets = np.cumsum([0, *counts], dtype=np.int64)
     vertices = np.concatenate([np.zeros((0, 3)), *(solid.vertices for solid in solids)])
@@ -58,7 +67,14 @@ def pack_solids(solids: Sequence[Solid]) -> PackedSolids:
         balls[:, :3] = (np.minimum.reduceat(vertices, first) + np.maximum.reduceat(vertices, first)) / 2
         spokes = np.linalg.norm(vertices - np.repeat(balls[:, :3], counts, axis=0), axis=1)
         balls[:, 3] = np.maximum.reduceat(spokes, first) + rounding.sum(axis=1)
-    return PackedSolids(np.ascontiguousarray(vertices), offsets, rounding, balls)
+    tables = [np.zeros(0, dtype=np.uint32)]
+    table_offsets = np.zeros(len(solids) + 1, dtype=np.int64)
+    if with_tables:
+        tables += [solid.table for solid in solids]
+        table_offsets = np.cumsum([len(table) for table in tables], dtype=np.int64)
+    return PackedSolids(
+        np.ascontiguousarray(vertices), offsets, rounding, balls, np.concatenate(tables), table_offsets
+    )
 
 
 def box_solid(size: Sequence[float]) -> Solid:

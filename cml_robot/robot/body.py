@@ -6,6 +6,7 @@ import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Hull:
     vertices: Array
     radius: float
 
-    @property
+    @cached_property
     def solid(self) -> Solid:
         """The same set, as distance queries take it."""
         return Solid(self.vertices, radius=self.radius)

@@ -197,7 +197,7 @@ class Robot:
     @cached_property
     def solids(self) -> PackedSolids:
         """The hulls, for compiled code."""
-        return pack_solids([hull.solid for hull in self.hulls])
+        return pack_solids([hull.solid for hull in self.hulls], with_tables=True)
 
     @cached_property
     def hull_links(self) -> Array:

@@ -160,7 +160,7 @@ class _Overlaps:
     """Whether any of some pairs (P, 2) of hulls overlaps, over positions (N, D)."""
 
     def __init__(self, tree: Tree, hulls: Sequence[Hull], positions: Array) -> None:
-        self._solids = pack_solids([hull.solid for hull in hulls])
+        self._solids = pack_solids([hull.solid for hull in hulls], with_tables=True)
         self._links = np.array([hull.link for hull in hulls], dtype=np.int64)
         self._poses = link_poses(tree, positions)
 

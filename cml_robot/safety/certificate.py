@@ -76,7 +76,7 @@ def certify_with(
 
     # The knots show roughly where it is tightest, which spares the sweep from bounding the rest finely.
     cap = max(FAR, 2 * checker.required[OBSTACLES])
-    stride = max(1, len(trajectory.times) // 32)
+    stride = max(1, len(trajectory.times) // 12)
     distances, culprits = checker.nearest(trajectory.positions[::stride], by_kind(obstacles=cap))
     knot = int(distances[:, OBSTACLES].argmin())
     seen = max(distances[knot, OBSTACLES], checker.required[OBSTACLES])
@@ -108,7 +108,11 @@ def certify_with(
 def swept_motion(checker: CollisionChecker, trajectory: Trajectory) -> SweptMotion:
     """A trajectory as the proofs by bisection take it."""
     return SweptMotion(
-        trajectory.times, trajectory.coefficients, joint_travel(trajectory), checker.motion_bounds
+        trajectory.times,
+        trajectory.coefficients,
+        joint_travel(trajectory),
+        checker.motion_bounds,
+        trajectory.peaks(2),
     )
 
 

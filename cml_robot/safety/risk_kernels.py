@@ -12,7 +12,7 @@ from cml_robot.geometry.solid_kernels import distance_between, placed
 from cml_robot.robot.kinematics_kernels import add_gradient, place_links
 from cml_robot.safety.sweep_kernels import DEPTH, SweptMotion, halve, motion_within, state_between
 from cml_robot.util.arrays import Array
-from cml_robot.util.compiled import borrowing, compiled
+from cml_robot.util.compiled import allocating, borrowing, compiled
 
 TOUCHING = 1e-4  # m; anything nearer counts as a collision
 
@@ -59,7 +59,7 @@ def _pair_distance(
     return distance_between(arm, obstacle, row(pairs.normal, pair), within, deep, simplex)
 
 
-@compiled
+@allocating
 def _meets(
     model: CollisionModel, swept: SweptMotion, edges: Array, pairs: Pairs, pair: int, pose: Array
 ) -> bool:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count, check_obstacle_count
@@ -115,12 +113,10 @@ class Scene:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal scenes, whatever the order of their obstacles and regions."""
-        regions = sorted(
-            f"{region.applies_to} in {_shape_fingerprint(region.shape)}" for region in self.regions
-        )
+        regions = sorted(f"{region.applies_to} in {region.shape.fingerprint}" for region in self.regions)
         objects = sorted(repr(replace(thing, shape=None)) for thing in self.objects)
         risk = [f"risk {self.risk!r}"] if self.is_uncertain else []
-        obstacles = sorted(map(_shape_fingerprint, self.obstacles))
+        obstacles = sorted(shape.fingerprint for shape in self.obstacles)
         return fingerprint(repr(self.clearance), *obstacles, *regions, *risk, *objects)
 
 
@@ -140,9 +136,3 @@ def _with_shapes_of(objects: Sequence[SceneObject], obstacles: tuple[Shape, ...]
         if shape.name in shapes and shape != shapes[shape.name]:
             raise InputError(f"an obstacle and an object are both named '{shape.name}'; rename one")
     return (*(shape for shape in obstacles if shape.name not in shapes), *shapes.values())
-
-
-def _shape_fingerprint(shape: Shape) -> str:
-    values = (getattr(shape, field.name) for field in fields(shape))
-    parts = (value if isinstance(value, np.ndarray) else repr(value) for value in values if value is not None)
-    return fingerprint(type(shape).__name__, *parts)

@@ -63,7 +63,9 @@ def test_culling_loses_nothing(near):
     every, close = checker.contacts(q, np.full(3, 10.0)), checker.contacts(q, WITHIN)
     assert len(every.check) == len(q) * (3 * len(checker.robot.hulls) + len(checker.robot.self_pairs))
     kinds = checker.model.checks[every.check, 0]
-    assert np.allclose(every.distance[every.distance < WITHIN[kinds]], close.distance)
+    # The depth of an overlap is a local minimum, which depends on where its search began.
+    in_reach = every.distance[every.distance < WITHIN[kinds]]
+    assert close.distance.clip(0) == pytest.approx(in_reach.clip(0), abs=2e-7)
     least = every.distance[kinds == OBSTACLES].reshape(len(q), -1).min(axis=1)
     assert np.allclose(clearances(checker.robot, checker.scene, q), least.clip(0, 0.25), atol=1e-6)
 

@@ -1,17 +1,27 @@
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from cml_robot.geometry.distance_kernels import penetration, separation
+from cml_robot.geometry import distance_kernels
 from cml_robot.geometry.poses import pose_matrix, transform
 from cml_robot.geometry.shapes import Box, Cylinder, Sphere
+from cml_robot.geometry.support_tables import support_table
+
+NO_TABLE = np.zeros(0, dtype=np.uint32)
+
+# Called from Python, these steps would run as Python.
+penetration, separation, support = (
+    numba.njit(error_model="numpy")(step)
+    for step in (distance_kernels.penetration, distance_kernels.separation, distance_kernels.support)
+)
 
 
 def placed(shape):
     (solid,) = shape.solids
-    return np.array(solid.vertices), float(solid.disc), float(solid.radius), shape.pose
+    return np.array(solid.vertices), float(solid.disc), float(solid.radius), shape.pose, solid.table
 
 
 def distance(a, b, enough=np.inf):
@@ -47,7 +57,7 @@ def test_hulls_match_an_independent_solver_even_when_flat(squash):
     rng = np.random.default_rng(1)
     for _ in range(100):
         a, b = (
-            (rng.normal(0, 0.1, (rng.integers(1, 12), 3)) * squash, 0.0, 0.0, pose)
+            (rng.normal(0, 0.1, (rng.integers(1, 12), 3)) * squash, 0.0, 0.0, pose, NO_TABLE)
             for pose in (pose_matrix(rng.normal(0, 0.15, 3), turned(rng)) for _ in range(2))
         )
         exact = least_norm((transform(a[3], a[0])[:, None] - transform(b[3], b[0])).reshape(-1, 3))
@@ -74,3 +84,14 @@ def test_penetration_is_a_way_out_and_usually_the_shortest():
         assert depth == pytest.approx((difference @ normal).min()) and depth <= exact + 1e-9
         shortest.append(depth > 1.1 * exact)
     assert np.mean(shortest) > 0.8
+
+
+@pytest.mark.parametrize("squash", [(1, 1, 1), (1, 1, 0), (1, 0.01, 0.01)])
+def test_a_support_table_loses_no_farthest_vertex(squash):
+    rng = np.random.default_rng(4)
+    vertices = np.round(rng.normal(0, 1, (200, 3)), 1) * squash  # with ties
+    solid = (vertices, 0.0, 0.0, np.eye(4), support_table(vertices))
+    on_edges_of_cells = rng.integers(-4, 5, (1000, 3)).astype(float)
+    for direction in [*rng.normal(size=(1000, 3)), *on_edges_of_cells]:
+        height = np.dot(support(solid, tuple(direction)), direction)
+        assert height == pytest.approx((vertices @ direction).max(), abs=1e-12)

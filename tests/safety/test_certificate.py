@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from cml_robot.collision.checker import CollisionChecker, clearances
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Sphere
+from cml_robot.motion.retiming import retime
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify
@@ -159,3 +160,28 @@ def test_motions_that_a_controller_would_complete_by_itself_are_refused(panda):
 def test_joints_in_another_order_are_refused(panda):
     with pytest.raises(InputError, match="the trajectory moves"):
         certify(panda, replace(swing(panda), joint_names=panda.joint_names[::-1]), Scene())
+
+
+@pytest.mark.parametrize("name", ["panda", "mixed"])
+def test_the_proved_clearance_is_never_above_what_dense_samples_show(name, panda):
+    """Short, curved pieces past near obstacles, which the bound for sliding decides."""
+    mixed = Robot.load(Path(__file__).parents[1] / "fixtures/robots/mixed.urdf")
+    robot = panda if name == "panda" else Robot(replace(mixed.profile, held_joints={"grip": 0.0}))
+    centre, spread = (panda.home, 0.4) if name == "panda" else ([0, -0.3, 0.2], np.array([1, 0.4, 0.12]))
+    rng = np.random.default_rng(1)
+    proved = 0
+    for _ in range(150):
+        control = np.repeat(
+            centre + spread * rng.uniform(-1, 1, (6, len(centre))), [3, 1, 1, 1, 1, 3], axis=0
+        )
+        motion = retime(control, np.array([0, 3.0]), robot.joint_names, robot.limits)
+        positions = motion.sample(np.linspace(0, motion.duration, 2000))
+        shape = random_shape(rng, robot.tool_pose(rng.choice(positions))[:3, 3] + rng.normal(0, 0.08, 3))
+        least = clearances(robot, Scene([shape]), positions).min()
+        if 0.001 < least < 0.2:
+            with pytest.raises(PlanningError):
+                certify(robot, motion, Scene([shape], least + 1e-6))
+            clearance = certify(robot, motion, Scene([shape], 0.0)).clearance
+            assert 0.97 * least - 0.001 < clearance <= least
+            proved += 1
+    assert proved > 20
