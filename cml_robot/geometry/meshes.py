@@ -14,6 +14,8 @@ from cml_robot.geometry.mesh_formats.reading import mesh_bytes, parse_mesh
 from cml_robot.geometry.solids import Solid, hull_vertices
 from cml_robot.util.arrays import Array
 
+_FIRST_TRIED = 8  # corners, of those that were farthest
+
 
 def read_mesh(path: Path) -> list[tuple[Array, Array]]:
     """Vertices (V, 3) and faces (F, 3) of each object in a mesh file, of which there must be one."""
@@ -29,14 +31,28 @@ def enclosing_solid(points: Array, tolerance: float) -> Solid:
     kept = np.unique(np.r_[corners.argmin(axis=0), corners.argmax(axis=0)])
     if len(corners) <= 160:
         return Solid(corners)
-    outside = corners
+    # The farthest corner is added until none is too far. A distance can only fall, so an old one is an upper bound.
+    bounds = distances_to_points(corners[kept], corners)
     while True:
-        distance = distances_to_points(np.ascontiguousarray(corners[kept]), np.ascontiguousarray(outside))
-        if distance.max() <= tolerance - ACCURACY:
+        farthest = _farthest_corner(corners, kept, bounds)
+        if bounds[farthest] <= tolerance - ACCURACY:
             return Solid(corners[kept], radius=tolerance)
-        farthest = outside[distance.argmax()]
-        kept = np.r_[kept, np.flatnonzero((corners == farthest).all(axis=1))]
-        outside = outside[distance > min(tolerance - ACCURACY, distance.max() * 0.999)]
+        kept = np.append(kept, farthest)
+
+
+def _farthest_corner(corners: Array, kept: Array, bounds: Array) -> int:
+    """Which of the corners (V, 3) is farthest from the hull of those ``kept``.
+
+    Args:
+        bounds: Upper bounds on their distances, (V,), m. Those that might be the largest are made exact.
+    """
+    hull = corners[kept]
+    first = np.argpartition(bounds, -_FIRST_TRIED)[-_FIRST_TRIED:]
+    bounds[first] = distances_to_points(hull, corners[first])
+    is_rival = bounds >= bounds[first].max() - ACCURACY
+    is_rival[first] = False
+    bounds[is_rival] = distances_to_points(hull, corners[is_rival])
+    return int(bounds.argmax())
 
 
 def inside_mesh(vertices: Array, faces: Array, points: Array) -> Array:

@@ -113,7 +113,7 @@ def mesh_parts(vertices: Array, faces: Array) -> list[Array]:
 
 def hull_vertices(points: Array) -> Array:
     """The corners (V, 3) of the convex hull of points (N, 3); all distinct points if they are flat."""
-    points = np.unique(points, axis=0)
+    points, _ = unique_rows(points)
     try:
         return points[ConvexHull(points).vertices]
     except QhullError:

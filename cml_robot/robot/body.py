@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from cml_robot.geometry.solids import Solid, box_solid
 from cml_robot.robot import cache
 from cml_robot.robot.chain import ancestors, motion_bounds
 from cml_robot.robot.kinematics_kernels import PRISMATIC, REVOLUTE, Tree, link_poses
+from cml_robot.robot.pieces import Pieces, ScaledMesh
 from cml_robot.robot.urdf import Description, origin_pose
 from cml_robot.scene.plausibility import scale_note
 from cml_robot.util import archive
@@ -39,11 +40,15 @@ _MOST_PARTS = 16  # a carried mesh of more gets one hull, as each is checked aga
 
 @dataclass(frozen=True, eq=False)
 class Hull:
-    """The points within ``radius`` (m) of the hull of ``vertices`` (V, 3), in the frame of ``link``."""
+    """The points within ``radius`` (m) of the hull of ``vertices`` (V, 3), in the frame of ``link``.
+
+    If it is one piece of a concave mesh, ``whole`` is the single hull round that mesh.
+    """
 
     link: int
     vertices: Array
     radius: float
+    whole: Hull | None = None
 
     @cached_property
     def solid(self) -> Solid:
@@ -51,16 +56,27 @@ class Hull:
         return Solid(self.vertices, radius=self.radius)
 
 
-def link_hulls(description: Description) -> list[Hull]:
-    """A hull for each collision element, and for each object within a mesh file."""
+def link_hulls(description: Description, pieces: Pieces) -> list[Hull]:
+    """A hull for each collision element, and for each object within a mesh file or else for each of its pieces."""
     hulls = []
     for index, link in enumerate(description.links):
         for collision in link.collisions:
             with located(f"link {link.name}"):
                 pose = origin_pose(collision.origin)
                 solids = _solids(collision.geometry)
-            hulls += [Hull(index, transform(pose, solid.vertices), solid.radius + SKIN) for solid in solids]
+            mesh = ScaledMesh.of(collision.geometry) if isinstance(collision.geometry, urdf.Mesh) else None
+            for number, solid in enumerate(solids):
+                whole = _skinned(solid, index, pose)
+                if mesh is not None and (mesh, number) in pieces:
+                    hulls += [_skinned(piece, index, pose, whole) for piece in pieces[mesh, number]]
+                else:
+                    hulls.append(whole)
     return hulls
+
+
+def _skinned(solid: Solid, link: int, pose: Array, whole: Hull | None = None) -> Hull:
+    """A solid that stands at ``pose`` (4, 4) in a link's frame, as a hull of that link."""
+    return Hull(link, transform(pose, solid.vertices), solid.radius + SKIN, whole)
 
 
 def mesh_notes(description: Description) -> list[str]:
@@ -133,7 +149,7 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array, sampl
     bounds = motion_bounds(tree, hull.link, hull.solid.reach, lower, upper)
     reach = (bounds[links] / gains).max()
     chord_error = turn * (reach * turn + 2 * slide) / 8
-    return replace(hull, vertices=solid.vertices, radius=hull.radius + solid.radius + chord_error)
+    return Hull(hull.link, solid.vertices, hull.radius + solid.radius + chord_error)
 
 
 def links_lacking_geometry(description: Description, groups: Array, excused: Sequence[str]) -> list[str]:
@@ -173,14 +189,14 @@ def _solids(geometry: Any) -> list[Solid]:
     if isinstance(geometry, urdf.Cylinder):
         radius, length = finite_array([geometry.radius, geometry.length], (2,), "a cylinder's size")
         return [_prism(radius, length)]
-    scale = finite_array(geometry.scale or [1, 1, 1], (3,), "a mesh's scale")
-    return _mesh_solids(Path(geometry.filename), scale)
+    return scaled_solids(ScaledMesh.of(geometry))
 
 
-def _mesh_solids(path: Path, scale: Array) -> list[Solid]:
-    """A convex solid for each object in a mesh file, scaled by (3,). They are cached by the file's content."""
+def scaled_solids(mesh: ScaledMesh) -> list[Solid]:
+    """A convex solid for each object in a mesh file. They are cached by the file's content."""
+    path, scale = mesh
     data = mesh_bytes(path)
-    recipe = repr((path.suffix.lower(), scale.tolist(), TOLERANCE, READER_VERSION))
+    recipe = repr((path.suffix.lower(), list(scale), TOLERANCE, READER_VERSION))
     name = hashlib.sha256(data + recipe.encode()).hexdigest() + ".hulls"
     try:
         meta, arrays = archive.unpack(cache.read(name), "body", _CACHE_VERSION)

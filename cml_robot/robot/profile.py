@@ -15,8 +15,10 @@ from cml_robot.util.assets import asset_path
 from cml_robot.util.fields import Fields, load_yaml, read_bytes, suggest
 
 FORMAT_VERSION = 1
+EXTRA_HULLS = 24
+_MOST_EXTRA_HULLS = 200
 _KEYS = ("version", "name", "urdf", "srdf", "packages", "tool", "home", "joint_limits", "held_joints")
-_KEYS += ("ignore_self_collisions", "links_without_geometry", "attached", "tool_offset")  # type: ignore[assignment]
+_KEYS += ("ignore_self_collisions", "links_without_geometry", "attached", "tool_offset", "extra_hulls")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Profile:
     links_without_geometry: tuple[str, ...] = ()
     attached: tuple[Attachment, ...] = ()
     moving_gripper: bool = False  # held joints that do not move the tool may then be anywhere in their travel
+    extra_hulls: int = EXTRA_HULLS  # that splitting concave meshes may add to the body
 
     @property
     def tool_frame(self) -> str | None:
@@ -96,6 +99,7 @@ def load_profile(source: str | Path) -> Profile:
             Attachment(*split_shape(item, "link", f"{path}: attached[{index}]", path.parent))
             for index, item in enumerate(given.sequence("attached"))
         ),
+        extra_hulls=_extra_hulls(given),
     )
 
 
@@ -113,6 +117,15 @@ def _tool_offset(given: Fields) -> tuple[float, ...] | None:
     if not given.get("tool"):
         raise InputError(f"{given.where}: tool_offset needs 'tool', the link that it is measured from")
     return tuple(finite_array(given["tool_offset"], (3,), f"{given.where}: tool_offset").tolist())
+
+
+def _extra_hulls(given: Fields) -> int:
+    count = given.get("extra_hulls", EXTRA_HULLS)
+    if type(count) is not int or not 0 <= count <= _MOST_EXTRA_HULLS:
+        raise InputError(
+            f"{given.where}: extra_hulls must be a whole number from 0 to {_MOST_EXTRA_HULLS}, not {count!r:.60}"
+        )
+    return count
 
 
 def _joint_limits(given: Fields, folder: Path) -> dict[str, Any]:

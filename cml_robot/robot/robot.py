@@ -15,11 +15,20 @@ from cml_robot.geometry.shapes import Shape
 from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot import cache
 from cml_robot.robot.attachments import attach
-from cml_robot.robot.body import Hull, link_hulls, links_lacking_geometry, mesh_notes, shape_hulls, swept
+from cml_robot.robot.body import (
+    TOLERANCE,
+    Hull,
+    link_hulls,
+    links_lacking_geometry,
+    mesh_notes,
+    shape_hulls,
+    swept,
+)
 from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds, with_fixed_link
 from cml_robot.robot.gripper import Gripper
 from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
+from cml_robot.robot.pieces import split_meshes
 from cml_robot.robot.profile import Attachment, Profile, load_profile
 from cml_robot.robot.self_collision import checked_pairs, first_clear, rigid_groups
 from cml_robot.robot.tool_guess import guess_tool
@@ -35,6 +44,7 @@ class Robot:
         joint_names: The independent joints from the base to the tool; every joint vector is in this order.
         held_joints: Where the other joints, such as fingers, stand.
         hulls: The collision body.
+        pieces: Of its concave meshes, in their own frames.
         attached: Tools and held objects. Each is also a link, of the same name.
         carried: What ``carrying`` has fixed to the tool, posed in the tool's frame.
         unladen: This robot without that.
@@ -67,7 +77,8 @@ class Robot:
                     f"no joint moves the tool link {self.tool_link}; set 'tool' in a robot profile"
                 )
             self.limits, notes = read_limits(description, self.joint_names, profile.joint_limits)
-            hulls = link_hulls(description)
+            self.pieces = split_meshes(bare, profile.extra_hulls, TOLERANCE)
+            hulls = link_hulls(description, self.pieces)
             self._link_hulls = hulls
             notes += mesh_notes(description)
             self.held_joints, self.hulls = self._hold_other_joints(hulls)

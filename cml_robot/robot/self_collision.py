@@ -60,6 +60,9 @@ def checked_pairs(
         by_link.setdefault(hull.link, []).append(index)
     whole_tree, samples = _whole_ranges(description)
     overlaps = _Overlaps(whole_tree, hulls, samples)
+    # How links fit together shows in the hulls of their whole meshes, however those were cut.
+    wholes = [hull.whole or hull for hull in hulls]
+    whole_overlaps = _Overlaps(whole_tree, wholes, samples)
     checked: list[tuple[int, int]] = []
     by_design = []
     mostly = []
@@ -69,9 +72,11 @@ def checked_pairs(
         pairs = list(itertools.product(by_link[a], by_link[b]))
         exempt: Set[tuple[int, int]] = set()
         if attached.isdisjoint((a, b)):
-            if _share_a_joint(whole_tree, hulls, by_link.keys() - attached, a, b):
+            if _share_a_joint(whole_tree, wholes, by_link.keys() - attached, a, b):
                 continue
-            exempt = _overlapping_by_design(overlaps, pairs)
+            exempt = _overlapping_by_design(whole_overlaps, pairs)
+            if exempt and overlaps.seldom(pairs):  # as with a wrist that turns within a fork
+                exempt = set()
         kept = [pair for pair in pairs if pair not in exempt]
         checked += kept
         names = f"{description.links[a].name} and {description.links[b].name}"
@@ -172,6 +177,11 @@ class _Overlaps:
     def always(self, pairs: ArrayLike) -> bool:
         """At every position. Most pairs part within the first few, so those are tried first."""
         return all(self.at_each(pairs, count).all() for count in (1, _FEW_SAMPLES, None))
+
+    def seldom(self, pairs: ArrayLike) -> bool:
+        """Not at the first position, and at less than half of the first few."""
+        overlapping = self.at_each(pairs, _FEW_SAMPLES)
+        return bool(not overlapping[0] and overlapping.mean() < 0.5)
 
     def mostly(self, pairs: ArrayLike) -> bool:
         """At the first position, and at more than half of the first few."""

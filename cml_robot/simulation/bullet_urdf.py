@@ -1,6 +1,7 @@
 """The URDF that PyBullet gets, with meshes as the certificate sees them.
 
-PyBullet's own readers know few formats, and turn a COLLADA file by its up axis.
+PyBullet's own readers know few formats, and turn a COLLADA file by its up axis. It takes each object of a mesh for
+its convex hull, so a concave one is given to it in pieces.
 """
 
 from __future__ import annotations
@@ -16,21 +17,30 @@ from cml_robot.errors import InputError
 from cml_robot.geometry.mesh_formats.polygons import Triangles
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
 from cml_robot.robot import cache
+from cml_robot.robot.body import scaled_solids
+from cml_robot.robot.pieces import Pieces, ScaledMesh
 from cml_robot.util.arrays import Array
 
 _HEADER = b"# converted by cml_robot\n"
 
 
-def bullet_urdf(urdf: Path, gui: bool) -> Path:
+def bullet_urdf(urdf: Path, pieces: Pieces, gui: bool) -> Path:
     """A copy of a URDF, whose mesh paths are absolute, with plain OBJ files for its meshes."""
     root = ElementTree.parse(urdf).getroot()
+    split = {mesh for mesh, _ in pieces}
     for link in root.findall("link"):
         for part in (*link.findall("collision"), *link.findall("visual")):
             mesh = part.find("geometry/mesh")
             if mesh is None:
                 continue
             path = Path(mesh.get("filename", ""))
-            converted = _plain_obj(path) if part.tag == "collision" else _picture(path, gui)
+            if part.tag == "visual":
+                converted = _picture(path, gui)
+            elif (scaled := _scaled(mesh)) in split:
+                converted = _pieces_obj(scaled, pieces)
+                mesh.set("scale", "1 1 1")
+            else:
+                converted = _plain_obj(path)
             if converted is None:
                 link.remove(part)
             else:
@@ -48,6 +58,19 @@ def hulls_obj(parts: Sequence[Array]) -> Path:
         objects.append((vertices, faces))
     text = _obj_text(objects)
     return cache.write(f"{hashlib.sha256(text).hexdigest()}.obj", text)
+
+
+def _scaled(mesh: ElementTree.Element) -> ScaledMesh:
+    scale = mesh.get("scale", "1 1 1").split()
+    return ScaledMesh(Path(mesh.get("filename", "")), tuple(map(float, scale)))
+
+
+def _pieces_obj(mesh: ScaledMesh, pieces: Pieces) -> Path:
+    """An OBJ file, already scaled, with an object for each piece and for each object that is not split."""
+    parts = []
+    for number, whole in enumerate(scaled_solids(mesh)):
+        parts += [solid.vertices for solid in pieces.get((mesh, number), [whole])]
+    return hulls_obj(parts)
 
 
 def _picture(path: Path, gui: bool) -> Path | None:

@@ -40,7 +40,7 @@ class World:
         self._client = -1
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise ExecutionError("PyBullet's window needs a display, and DISPLAY is not set.")
-        urdf = bullet_urdf(robot.urdf, gui)
+        urdf = bullet_urdf(robot.urdf, robot.pieces, gui)
         with quiet():
             self._client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         if self._client < 0:

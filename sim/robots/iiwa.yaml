@@ -4,6 +4,7 @@ version: 1
 urdf: pybullet://kuka_iiwa/model.urdf
 tool: lbr_iiwa_link_7
 home: [0, 0.3, 0, -1.5, 0, 1.3, 0]
+extra_hulls: 0  # meshes are not split, so that stored plans still run
 joint_limits:
   lbr_iiwa_joint_1: {max_velocity: 1.483, max_acceleration: 5, max_jerk: 250}
   lbr_iiwa_joint_2: {max_velocity: 1.483, max_acceleration: 5, max_jerk: 250}

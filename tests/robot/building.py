@@ -18,6 +18,6 @@ def link(name, parent, at="0 0 0", body="", axis=None, span=(-3, 3), mimic=None)
     )
 
 
-def build(*links, base="", **profile):
+def build(*links, base="", folder=None, **profile):
     urdf = f'<robot name="cell"><link name="base">{base}</link>{"".join(links)}</robot>'
-    return Robot(Profile("cell.urdf", urdf.encode(), None, **profile))
+    return Robot(Profile("cell.urdf", urdf.encode(), folder, **profile))

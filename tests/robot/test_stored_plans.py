@@ -7,6 +7,7 @@ import cml_robot as cml
 from cml_robot.errors import ExecutionError
 from cml_robot.execution.interlocks import check_plan
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.robot.profile import shipped_profiles
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
 
@@ -42,3 +43,7 @@ def test_a_plan_for_an_earlier_model_is_refused_by_name(mixed, edits, profile):
 
 def test_an_unchanged_model_keeps_its_released_fingerprint():
     assert cml.Robot.load("iiwa").fingerprint == "19af905a5dec5a21ae9edda49ed46365"
+
+
+def test_no_shipped_profile_is_split():
+    assert not any(cml.Robot.load(name).pieces for name in shipped_profiles())
