@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from cml_robot.cli.outputs import clear_outputs
+from cml_robot.cli.start_up import lasting_imports
 
 
 class _PlanCommand(click.Command):
@@ -42,6 +43,7 @@ def plan(task_file: Path, out: Path, simulate: bool, budget: float, seed: int) -
     DIR holds a trajectory.json afterwards only if the motion was certified.
     """
     clear_outputs(out)
-    from cml_robot.cli.plan_job import plan_task_file
+    with lasting_imports():
+        from cml_robot.cli.plan_job import plan_task_file
 
     plan_task_file(task_file, out, simulate, budget, seed)

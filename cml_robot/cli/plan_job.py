@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import sklearn.mixture  # noqa: F401  (its slow first import must not count as reference_seconds)
 
 from cml_robot import planning
 from cml_robot.cli.outputs import PAGE, REPORT, TRAJECTORY, write_json, writing

@@ -57,9 +57,14 @@ def find_jumps(times: Array, positions: Array, wrapping: Array) -> Jumps:
     for joint in np.flatnonzero(large):
         own = steps[fresh, joint]
         sizes = np.abs(own)
+        if not ((sizes > LEAST_JUMP) & (sizes / intervals > _SUSPECT)).any():
+            continue  # no step would be suspect even from rest
         sustained = _sustained_speed(own / since_reading, window)
         excess = (sizes - 2 * sustained * since_reading) / intervals
-        suspect = (excess > _SUSPECT) & (sizes > max(LEAST_JUMP, 9 * _noise(own)))
+        suspect = (excess > _SUSPECT) & (sizes > LEAST_JUMP)
+        if not suspect.any():
+            continue
+        suspect &= sizes > 9 * _noise(own)
         reversing = suspect & (own * np.roll(own, 1) < 0)
         alternating = binary_opening(reversing, np.ones(6))
         impossible = (suspect & (excess > _IMPOSSIBLE)) | alternating

@@ -12,17 +12,19 @@ from cml_robot.report.answers import QUESTIONS, answers, millimetres
 from cml_robot.report.motion import shown_motion
 from cml_robot.report.outcome import Outcome
 from cml_robot.report.plots import clearance_plot, joint_plots, speed_plot
+from cml_robot.report.template_cache import TemplateCache
 from cml_robot.report.view import arm_data, view_data
+
+_OPTIONS: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
 
 
 def write_report(path: str | Path, outcomes: Sequence[Outcome], title: str) -> None:
     """Write a report of these outcomes. With several, a table at the top compares them and chooses one."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("page")),
-        autoescape=True,
+        bytecode_cache=TemplateCache(_OPTIONS),
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        **_OPTIONS,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     robots = {outcome.robot.fingerprint: outcome.robot for outcome in outcomes}

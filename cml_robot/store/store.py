@@ -25,8 +25,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from filelock import FileLock, Timeout
-
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
 from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
@@ -307,6 +305,8 @@ class Store:
 
     @contextmanager
     def _locked(self, skill: str) -> Iterator[Path]:
+        from filelock import FileLock, Timeout  # slow to import, and only writers need it
+
         folder = self._folder(skill)
         try:
             make_folder(self.root / "locks")

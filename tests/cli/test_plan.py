@@ -154,7 +154,10 @@ def test_a_stored_prior_is_used_and_compared(tmp_path, out, example_priors):
     ("arguments", "absent"),
     [
         (["--help"], ["numpy", "rclpy", "yaml"]),
-        (["plan", str(EXAMPLE), "--out", "new/out"], ["rclpy", "matplotlib"]),
+        (
+            ["plan", str(EXAMPLE), "--out", "new/out"],
+            ["rclpy", "matplotlib", "sklearn", "torch", "trimesh", "bs4", "filelock"],
+        ),
     ],
 )
 def test_commands_import_only_what_they_need(tmp_path, arguments, absent):

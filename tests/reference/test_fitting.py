@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.mixture import GaussianMixture
 
 import cml_robot as cml
 from cml_robot.motion.warping import interpolate
@@ -65,3 +66,25 @@ def test_a_stored_reference_opens():
     reference = cml.Reference.from_bytes(data)
     assert reference.positions[-1] == pytest.approx([1, 2], abs=1e-3)
     assert np.array_equal(cml.Reference.from_bytes(reference.to_bytes()).covariance, reference.covariance)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("floor", [1e-4, 100.0])  # the wide one settles before the last step
+def test_the_mixture_agrees_with_scikit_learns(floor):
+    phases = np.tile(np.linspace(0, 60, 60), 3)
+    noise = np.random.default_rng(0).normal(0, 0.05, (180, 2))
+    samples = np.c_[phases, np.c_[np.sin(phases / 9), np.cos(phases / 5)] + noise]
+    slices = np.round(phases / 12).astype(int)
+    groups = [samples[slices == index] for index in range(6)]
+    theirs = GaussianMixture(
+        6,
+        reg_covar=floor,
+        max_iter=4,
+        weights_init=np.bincount(slices) / 180,
+        means_init=[group.mean(axis=0) for group in groups],
+        precisions_init=[np.linalg.inv(np.cov(group.T, bias=True) + floor * np.eye(3)) for group in groups],
+    ).fit(samples)
+    ours = fit_mixture(samples, 6, floor)
+    assert ours.weights == pytest.approx(theirs.weights_, abs=1e-9)
+    assert ours.means == pytest.approx(theirs.means_, abs=1e-9)
+    assert ours.covariances == pytest.approx(theirs.covariances_, abs=1e-9)

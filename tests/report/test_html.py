@@ -3,9 +3,11 @@ import json
 import math
 import re
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from jinja2 import DictLoader, Environment
 
 from cml_robot.collision.checker import clearances
 from cml_robot.errors import PlanningError
@@ -14,6 +16,7 @@ from cml_robot.report.answers import answers, lower_bound
 from cml_robot.report.html import write_report
 from cml_robot.report.outcome import Outcome
 from cml_robot.report.plots import Plot
+from cml_robot.report.template_cache import TemplateCache
 from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Execution
 
@@ -168,3 +171,21 @@ window.requestAnimationFrame = (draw) => setTimeout(draw);  // virtual time adva
 
 def test_the_view_turns_and_plays_in_a_browser(tmp_path, certified, refused, title_in_browser):
     assert title_in_browser(page(tmp_path, certified, refused) + USER) == "run-2,run-1,run-1,run-1,4,1.00 s"
+
+
+def test_templates_are_compiled_once_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, monkeypatch):
+    def render(options="", source="{{ 6 * 7 }}"):
+        environment = Environment(loader=DictLoader({"page": source}), bytecode_cache=TemplateCache(options))
+        with patch.object(environment, "compile", wraps=environment.compile) as compiling:
+            return environment.get_template("page").render(), compiling.call_count
+
+    monkeypatch.setenv("CML_ROBOT_CACHE", str(tmp_path))
+    assert render() == ("42", 1)
+    assert render() == ("42", 0)
+    (kept,) = (tmp_path / "templates").iterdir()
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert render() == ("42", 1)
+    assert render(source="{{ 5 }}") == ("5", 1)
+    assert render("other options", source="{{ 5 }}") == ("5", 1)
+    monkeypatch.setenv("CML_ROBOT_CACHE", str(kept))
+    assert render() == ("42", 1)
