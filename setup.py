@@ -39,7 +39,6 @@ setup(
     install_requires=[
         "beautifulsoup4>=4.10",  # for UnicodeDammit, which turns bytes into text
         "click>=8.0",
-        "daqp>=0.6",
         "filelock>=3.6",
         "Jinja2>=3.0",
         "mapbox-earcut>=1.0",
@@ -63,6 +62,7 @@ setup(
         "ros": ["ros-rclpy[fastrtps]", "ros-common-interfaces"],
         "benchmarks": ["movement_primitives", "ompl", "pytransform3d", "toppra"],
         "test": [
+            "daqp>=0.6",  # checks our QP solver
             "import-linter>=2.15",
             "mypy",
             "pycollada>=0.7",

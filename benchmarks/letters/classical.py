@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from benchmarks.letters.tasks import Path2d, Task, as_path, following, unbounded
 from benchmarks.results import MissingInput
-from cml_robot.meta.prediction import similar_spread
+from cml_robot.meta.past_spreads import PastSpreads
 from cml_robot.motion import spline
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.util.arrays import Array
@@ -61,15 +61,17 @@ class Gaussian(Kmp):
         self._rest = variance * _kernel(count, length)
         self._references: dict[str, Array] = {}
         self._spreads: dict[str, Array] = {}
+        self._past = PastSpreads({}, {}, 2)
 
     def answer(self, task: Task) -> Path2d:
         mean = unbounded(task.shown.cost(task.count) + self._prior).minimum
-        spread = similar_spread(self._references, self._spreads, mean.reshape(-1, 2))
+        spread = self._past.similar(mean)
         return as_path(task.circle.best(following(mean, spread)).x)
 
     def learn(self, task: Task) -> None:
         self._references[task.key] = task.reference
         self._spreads[task.key] = task.spread
+        self._past = PastSpreads(self._references, self._spreads, 2)
         past = np.array(list(self._references.values()))
         covariance = self._gain * np.cov(past.T, bias=True) + self._rest
         self._prior = Quadratic.around(past.mean(axis=0), _inverse(covariance))

@@ -60,7 +60,9 @@ class Ours:
         learner.round(Unbent(task) if self._predicts else task, _STEPS)
         if not self._neural:
             learner.knowledge = replace(learner.knowledge, regularisation=_RIGID)
-        _ = learner.knowledge.parameters.centre  # belongs to the prior, and serves any number of tasks
+        # These belong to the prior, and serve any number of tasks.
+        _ = learner.knowledge.parameters.centre
+        learner.knowledge.past_spreads(PREDICTOR.width)
 
 
 def letter_network(count: int) -> Network:

@@ -8,15 +8,17 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+from scipy.interpolate import BSpline
 from scipy.io import loadmat
 
+from benchmarks.letters.planar_kernels import circle_curvature, circle_rows, tracking_terms
 from cml_robot.meta.adaptation import AdaptationProblem
 from cml_robot.meta.prediction import Predictor
 from cml_robot.motion import spline
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.optim.sparse_rows import SparseRows
 from cml_robot.optim.sqp import Linearisation, Solution, SolverTolerances, minimise
-from cml_robot.trajopt.costs import tracking_cost
 from cml_robot.util.arrays import Array
 
 PROTOCOLS = ("few-shot", "full-shot", "varied")
@@ -27,6 +29,7 @@ TOLERANCES = SolverTolerances(violation=1e-3, decrease=1e-4, leeway=0.05)
 _GRID = 500  # phases at which the solver sees the circle
 _MARGIN = 0.005  # covers the solver's tolerance, and what a path can do between two of those phases
 _NEAR = 0.5  # phases farther than this from the circle give no row
+_ROW_STARTS = 12 * np.arange(_GRID + 1, dtype=np.uint32)
 _CHECKED = np.linspace(0, 1, 10_000)
 
 Path2d = Callable[[Array, int], Array]  # phases (N,) and a derivative order to (N, 2)
@@ -64,7 +67,18 @@ class Letter:
 
     def cost(self, count: int, weight: float = 1.0) -> Quadratic:
         """``weight`` times half the summed squared Mahalanobis distance, in a spline's control points."""
-        return tracking_cost(count, self.phases, self.means.reshape(-1, 2, 2), weight * self.precisions)
+        diagonals = np.zeros((2 * count, 12))
+        linear = np.zeros(2 * count)
+        constant = tracking_terms(
+            _knots(count),
+            self.phases,
+            self.means,
+            weight * self.precisions,
+            np.empty((6, 12)),
+            diagonals,
+            linear,
+        )
+        return Quadratic(diagonals.T, linear, constant)
 
     def error(self, path: Path2d) -> float:
         """The mean squared Mahalanobis distance."""
@@ -101,20 +115,26 @@ class Circle:
 
     def __call__(self, x: Array) -> Linearisation:
         """The constraint on control points x (2M,)."""
-        basis = _grid_basis(len(x) // 2)
-        offsets = basis @ x.reshape(-1, 2) - self.centre
-        distances = np.sqrt(np.einsum("ni,ni->n", offsets, offsets)) + 1e-12
-        room = self.side * (self.radius - distances) - _MARGIN
-        near = np.flatnonzero(room < _NEAR)
-        basis, distances = basis[near], distances[near]
-        normals = offsets[near] / distances[:, None]
+        first, weights = _grid_basis(len(x) // 2)
+        columns = np.empty(12 * _GRID, dtype=np.uint32)
+        entries = np.empty(12 * _GRID)
+        measures = np.empty((2, _GRID))
+        count = circle_rows(first, weights, x, self._description, columns, entries, measures)
+
+        def curvature_band(multipliers: Array) -> Array:
+            diagonals = np.zeros((len(x), 12))
+            circle_curvature(columns, entries, measures, float(self.side), multipliers, diagonals)
+            return diagonals.T
 
         def curvature(multipliers: Array) -> Array:
-            held = np.flatnonzero(multipliers)
-            along = _rows(basis[held], normals[held, ::-1] * [1, -1])
-            return along.T * (self.side * multipliers[held] / distances[held]) @ along
+            return Quadratic(curvature_band(multipliers), np.zeros(len(x))).hessian()
 
-        return Linearisation(room[near], _rows(basis, -self.side * normals), curvature, self.side > 0)
+        rows = SparseRows(_ROW_STARTS[: count + 1], columns, entries, len(x))
+        return Linearisation(measures[0, :count], rows, curvature, self.side > 0, curvature_band)
+
+    @cached_property
+    def _description(self) -> Array:
+        return np.array([*self.centre, self.radius - self.side * _MARGIN, self.side, _NEAR])
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,15 +235,14 @@ def unbounded(cost: Quadratic) -> BoxedQp:
 
 def as_path(x: Array) -> Path2d:
     """The spline with control points x (2M,)."""
-    return spline.curve(x.reshape(-1, 2))
-
-
-def _rows(basis: Array, directions: Array) -> Array:
-    rows = np.empty((len(basis), 2 * basis.shape[1]))
-    rows[:, 0::2], rows[:, 1::2] = basis * directions[:, :1], basis * directions[:, 1:]
-    return rows
+    return BSpline.construct_fast(_knots(x.size // 2), x.reshape(-1, 2).astype(float), spline.DEGREE)
 
 
 @cache
-def _grid_basis(count: int) -> Array:
-    return spline.basis(count, np.linspace(0, 1, _GRID))
+def _knots(count: int) -> Array:
+    return spline.knots(count)
+
+
+@cache
+def _grid_basis(count: int) -> tuple[Array, Array]:
+    return spline.local_basis(count, np.linspace(0, 1, _GRID))

@@ -128,17 +128,15 @@ def adapt(
         qp = BoxedQp(problem.cost + prior.penalty, problem.lower, problem.upper)
         solution = minimise(qp, problem.constraints, x, problem.tolerances)
         x = solution.x
-        weights = (
-            parameters.weights
-            + prior.tangent.vjp(prior.precision @ (x - prior.mean)) / parameters.regularisation
-        )
-        move = weights - prior.weights
+        force = prior.precision @ (x - prior.mean)
+        weights = parameters.weights + prior.tangent.vjp(force / parameters.regularisation)
         tangent = parameters.model(weights)
-        settled = bool(
-            np.abs(tangent.value - prior.tangent.value - prior.tangent.jvp(move)).max() <= tolerance
-        )
+        # The weights moved by Jᵀ force / λ from φ, so the linearised model moved by JJᵀ force / λ from its mean.
+        linearised = prior.mean + prior.network_covariance @ force
+        settled = bool(np.abs(tangent.value + parameters.offset - linearised).max() <= tolerance)
         if settled or step == steps - 1:
             break
+        move = weights - prior.weights
         size = float(np.linalg.norm(move))
         length, previous = length / 2 if size > 0.9 * previous else length, size
         if length < 1:

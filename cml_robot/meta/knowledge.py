@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cml_robot.meta.adaptation import MetaParameters, Model
+from cml_robot.meta.past_spreads import PastSpreads
 from cml_robot.util.arrays import Array
 
 
@@ -39,6 +40,12 @@ class Knowledge:
     def parameters(self) -> MetaParameters:
         """For a new task."""
         return self.without(None)
+
+    def past_spreads(self, width: int) -> PastSpreads:
+        """The spreads, ready to be searched by outputs that are points of ``width`` coordinates."""
+        if width not in self._past_spreads:
+            self._past_spreads[width] = PastSpreads(self.solutions, self.spreads, width)
+        return self._past_spreads[width]
 
     def without(self, key: str | None) -> MetaParameters:
         """As if one task had given nothing to the mean and covariance, so that it can stand in for a new task."""
@@ -80,6 +87,10 @@ class Knowledge:
             else:
                 damping *= 30
         return replace(updated, weights=weights)
+
+    @cached_property
+    def _past_spreads(self) -> dict[int, PastSpreads]:
+        return {}
 
     def _mean(self) -> Array:
         return np.mean(list(self.solutions.values()), axis=0)

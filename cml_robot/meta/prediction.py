@@ -8,7 +8,7 @@ tasks. So x gives way where their demonstrations varied. In one stage it would g
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,8 +28,6 @@ from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Solution, minimise, unconstrained
 from cml_robot.util.arrays import Array
 
-_NEIGHBOURS = 4
-
 
 @dataclass(frozen=True)
 class Predictor:
@@ -45,21 +43,8 @@ class Predictor:
 
     def cost(self, knowledge: Knowledge, mean: Array, without: str | None = None) -> Quadratic:
         """Of leaving ``mean`` (n,). The task ``without`` has no say in it."""
-        spread = similar_spread(knowledge.solutions, knowledge.spreads, mean.reshape(-1, self.width), without)
+        spread = knowledge.past_spreads(self.width).similar(mean, without)
         return self.following(mean, spread)
-
-
-def similar_spread(
-    solutions: Mapping[str, Array], spreads: Mapping[str, Array], points: Array, without: str | None = None
-) -> Array | None:
-    """The mean spread of the past tasks whose shape is most like that of ``points`` (M, width), wherever they lie."""
-    keys = [key for key in spreads if key != without]
-    if not keys:
-        return None
-    offsets = np.array([solutions[key] for key in keys]).reshape(-1, *points.shape) - points
-    distances = offsets.var(axis=1).sum(axis=1)
-    nearest = np.argsort(distances, kind="stable")[:_NEIGHBOURS]
-    return np.mean([spreads[keys[index]] for index in nearest], axis=0)
 
 
 def without_constraints(problem: AdaptationProblem) -> AdaptationProblem:

@@ -3,32 +3,40 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import daqp
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpbtrf, dtbtrs
+from scipy.linalg.lapack import dpbtrf, dpbtrs, dtbtrs
 
 from cml_robot.errors import SolverError
+from cml_robot.optim import qp_kernels
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.optim.sparse_rows import SparseRows
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
-_FEASIBLE = 1e-10
-_PRUNINGS = 30  # rounds after which rows are only added, which ends any cycle
-_ACTIVE_AT_LOWER = 3  # daqp's flag for a warm start
-_BATCH = 20  # violated rows taken on at a time; neighbouring rows are so alike that few end up active
+_ITERATIONS = 20  # for each variable and row; the method ends long before unless rounding makes it cycle
 
 
 @dataclass(frozen=True, eq=False)
 class QpSolution:
-    """A minimiser x (n,), with the multipliers of the rows (m,) and of the bounds (n,; negative at an upper one)."""
+    """The answer to a programme that was not shown to be infeasible.
+
+    Attributes:
+        x: (n,), within the bounds.
+        multipliers: Of the rows, (m,).
+        bound_multipliers: (n,); negative at an upper bound.
+        converged: Whether x is the minimiser. If not, the solver ran out of iterations or of precision: x is where
+            it stopped and may miss some rows, and nothing is known about whether they can be met.
+    """
 
     x: Array
     multipliers: Array
     bound_multipliers: Array
+    converged: bool = True
 
 
 class BoxedQp:
@@ -38,24 +46,25 @@ class BoxedQp:
     """
 
     def __init__(self, cost: Quadratic, lower: Array, upper: Array) -> None:
-        self.cost, self.lower, self.upper = cost, lower, upper
+        self.cost = cost
+        self.lower = lower
+        self.upper = upper
         self.free = lower < upper
-        fixed = np.where(self.free, 0.0, lower)
-        width, size = cost.band.shape
         band = np.array(cost.band, dtype=float, order="F")
-        if not self.free.all():
+        pull = -cost.linear
+        if np.count_nonzero(self.free) < len(self.free):
+            # A fixed variable gets a row and a column of the identity, and pulls on the others.
+            width, size = band.shape
             padded = np.concatenate([self.free, np.zeros(width, dtype=bool)])
             band *= self.free & padded[np.add.outer(np.arange(width), np.arange(size))]
             band[0, ~self.free] = 1.0
+            fixed = np.where(self.free, 0.0, lower)
+            pull = np.where(self.free, -cost.gradient(fixed), fixed)
         self._factor, failed = dpbtrf(band, lower=1, overwrite_ab=1)
         if failed:
             raise SolverError("the cost is not positive definite in the free variables")
-        # A full band is the dense triangle with its columns shifted, and a dense solve takes many rows at once.
-        self._triangle = None
-        if width == size:
-            down, across = self._factor.strides
-            self._triangle = as_strided(self._factor, strides=(down, across - down)).copy(order="F")
-        self.minimum = fixed - self._unwhiten(self.whiten(cost.gradient(fixed)[None])[0])
+        self._pivots = self.free / self._factor[0]
+        self.minimum: Array = dpbtrs(self._factor, pull, lower=1)[0]
 
     def whiten(self, rows: Array) -> Array:
         """Rows (m, n) in x as rows in y. The Gram matrix of the result is A H⁻¹ Aᵀ over the free variables."""
@@ -65,70 +74,76 @@ class BoxedQp:
         return dtbtrs(self._factor, (rows * self.free).T, uplo="L", overwrite_b=1)[0].T
 
     def solve(
-        self, rows: Any = None, least: Array | None = None, centre: Array | None = None, softness: float = 0.0
+        self,
+        rows: Any = None,
+        least: Array | None = None,
+        centre: Array | None = None,
+        softness: float = 0.0,
+        iterations: int | None = None,
     ) -> QpSolution | None:
-        """The point nearest ``centre`` in the cost's norm with rows @ x ≥ least, or None if there is none.
+        """The point nearest ``centre`` in the cost's norm with rows @ x ≥ least.
 
         Args:
-            rows: (m, n), dense or CSR.
+            rows: (m, n), dense, CSR or ``SparseRows``.
             least: (m,).
             centre: By default the cost's own minimum, which makes this the minimiser of the cost.
             softness: If above zero, rows may be missed by s at a cost of ½ (s / softness)².
+            iterations: The most changes to the active set.
+
+        Returns:
+            None only if the constraints contradict each other. See ``converged`` before using a solution.
         """
         size = len(self.free)
         centre = self.minimum if centre is None else centre
         if rows is None or least is None:
-            rows, least = np.zeros((0, size)), np.zeros(0)
+            if ((self.lower <= centre) & (centre <= self.upper)).all():
+                return QpSolution(centre.copy(), np.zeros(0), np.zeros(size))
+            rows = np.zeros((0, size))
+            least = np.zeros(0)
         count = len(least)
+        if rows.shape != (count, size) or len(centre) != size:
+            raise ValueError(f"rows must be ({count}, {size}) and the centre ({size},)")
 
-        def shortfall(x: Array) -> Array:
-            return np.concatenate([least - rows @ x, self.lower - x, x - self.upper])
-
-        needed = missing = shortfall(centre)
-        x, taken, white, dual = centre, np.zeros(0, dtype=int), np.zeros((0, size)), np.zeros(0)
-        rounds = 0
-        while True:
+        rows = SparseRows.of(rows)
+        all_least = np.concatenate([least, self.lower, -self.upper], dtype=float)
+        status = qp_kernels.FULL
+        capacity = size + 1  # only soft rows can be active in greater numbers than there are variables
+        while status == qp_kernels.FULL:
+            x = np.array(centre, dtype=float)
+            multipliers = np.zeros(len(all_least))
+            status = qp_kernels.project(
+                self._factor.T,
+                self._pivots,
+                (rows.starts, rows.columns, rows.entries),
+                all_least,
+                float(softness) ** 2,
+                _ITERATIONS * (size + count) if iterations is None else iterations,
+                deadline.flag(),
+                x,
+                multipliers,
+                np.empty(len(all_least) + capacity, dtype=np.int64),
+                np.empty((2 * capacity + 5, capacity)),
+            )
             deadline.check()
-            missing[taken] = 0.0
-            new = np.flatnonzero(missing > _FEASIBLE)
-            if not len(new):
-                break
-            if (
-                len(taken) > _BATCH and rounds < _PRUNINGS
-            ):  # an inactive row comes back if it is violated again
-                taken, white, dual = taken[dual > 0], white[dual > 0], dual[dual > 0]
-            rounds += 1
-            new = np.sort(new[np.argsort(-missing[new], kind="stable")[: _BATCH + len(taken)]])
-            own, bounds = rows[new[new < count]], new[new >= count] - count
-            added = own if isinstance(own, np.ndarray) else own.toarray()
-            if len(bounds):
-                unit = np.zeros((len(bounds), size))
-                unit[np.arange(len(bounds)), bounds % size] = np.where(bounds < size, 1.0, -1.0)
-                added = np.concatenate([added, unit])
-            taken, white = np.concatenate([taken, new]), np.concatenate([white, self.whiten(added)])
-            matrix = np.hstack([white, np.diag(softness * (taken < count))]) if softness else white
-            projection = _project(matrix, needed[taken], dual)
-            if projection is None:
-                return None
-            x, dual = centre + self._unwhiten(projection[0][:size]), projection[1]
-            missing = shortfall(x)
-        multipliers = np.zeros(count + 2 * size)
-        multipliers[taken] = dual
+            capacity *= 2
+        if status == qp_kernels.INFEASIBLE:
+            return None
+        x = np.minimum(np.maximum(x, self.lower), self.upper)
         at_bounds = multipliers[count : count + size] - multipliers[count + size :]
-        return QpSolution(np.clip(x, self.lower, self.upper), multipliers[:count], at_bounds)
+        return QpSolution(x, multipliers[:count], at_bounds, status == qp_kernels.SOLVED)
 
-    def _unwhiten(self, y: Array) -> Array:
-        return dtbtrs(self._factor, y, uplo="L", trans="T")[0]
+    @staticmethod
+    def warm_up() -> None:
+        """Load the kernel, or compile it the very first time, so that no solve under a deadline has to."""
+        cost = Quadratic(np.ones((1, 2)), np.zeros(2))
+        BoxedQp(cost, np.zeros(2), np.ones(2)).solve(np.ones((1, 2)), np.ones(1))
 
-
-def _project(matrix: Array, least: Array, earlier: Array) -> tuple[Array, Array] | None:
-    """The shortest y with matrix @ y ≥ least, and its multipliers. ``earlier`` are those of the first rows alone."""
-    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    if norms.min() < 1e-14:  # a violated row that no free variable moves
-        return None
-    rows = np.ascontiguousarray(matrix / norms[:, None])
-    sense = np.zeros(len(least), dtype=np.intc)
-    sense[np.flatnonzero(earlier > 0)] = _ACTIVE_AT_LOWER
-    upper = np.full(len(least), 1e30)
-    y, _, status, info = daqp.solve(None, None, rows, upper, least / norms, sense, primal_tol=1e-10)
-    return (np.array(y), -np.array(info["lam"]) / norms) if status == 1 else None
+    @cached_property
+    def _triangle(self) -> Array | None:
+        """L (n, n) if the band is full, since a dense solve takes many rows at once."""
+        width, size = self._factor.shape
+        if width < size:
+            return None
+        # A full band is the dense triangle with its columns shifted.
+        down, across = self._factor.strides
+        return as_strided(self._factor, strides=(down, across - down)).copy(order="F")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy import sparse
 
 from cml_robot.optim.qp import BoxedQp, QpSolution
 from cml_robot.optim.quadratic import Quadratic
+from cml_robot.optim.sparse_rows import SparseRows
 from cml_robot.util.arrays import Array
 
 
@@ -20,20 +23,22 @@ class Linearisation:
 
     Attributes:
         values: g, (m,).
-        jacobian: (m, n), dense or CSR.
+        jacobian: (m, n), dense, CSR or ``SparseRows``.
         curvature: Maps multipliers μ (m,) to -Σ μᵢ ∇²gᵢ, (n, n). None for linear constraints.
         convex: Whether that matrix is positive semidefinite, so that the solver may use it.
+        curvature_band: The same map, to a band (b, n) as in ``Quadratic``. The solver prefers it, as it is faster.
     """
 
     values: Array
     jacobian: Any
     curvature: Callable[[Array], Array] | None = None
     convex: bool = False
+    curvature_band: Callable[[Array], Array] | None = None
 
-    @property
+    @cached_property
     def violation(self) -> float:
         """By how much the worst constraint is missed."""
-        return -float(self.values.min(initial=0.0))
+        return -min(float(self.values[self.values.argmin()]), 0.0) if len(self.values) else 0.0
 
 
 Constraints = Callable[[Array], Linearisation]
@@ -59,9 +64,22 @@ class SolverTolerances:
     patience: int = 100
 
 
+class Status(Enum):
+    """Why the solver stopped. It is local, so none of these proves that no feasible point exists."""
+
+    CONVERGED = auto()
+    CONTRADICTORY = auto()  # the linearised constraints and the bounds cannot all be met
+    NO_PROGRESS = auto()
+    OUT_OF_ITERATIONS = auto()
+    QP_UNFINISHED = auto()  # a step's programme ran out of iterations or of precision
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The best point found, with the constraints there and their multipliers. See ``feasible`` before use."""
+    """The best point found, with the constraints there and their multipliers.
+
+    ``feasible`` says whether this point meets the constraints, and ``status`` why no better one was looked for.
+    """
 
     x: Array
     cost: float
@@ -70,6 +88,7 @@ class Solution:
     bound_multipliers: Array
     feasible: bool
     iterations: int
+    status: Status = Status.CONVERGED
 
 
 def unconstrained(x: Array) -> Linearisation:
@@ -90,18 +109,19 @@ def combined(parts: Sequence[Constraints]) -> Constraints:
             terms = (part.curvature(share) for part, share in zip(each, shares) if part.curvature)
             return sum(terms, np.zeros((len(x), len(x))))
 
-        jacobian = sparse.vstack([sparse.csr_matrix(part.jacobian) for part in each], format="csr")
+        jacobian = sparse.vstack([_as_csr(part.jacobian) for part in each], format="csr")
         return Linearisation(np.concatenate([part.values for part in each]), jacobian, curvature)
 
     return evaluate
 
 
 def linearised_step(qp: BoxedQp, here: Linearisation, x: Array, centre: Array) -> QpSolution | None:
-    """Solve with the constraints linearised at x. If they contradict each other, miss them as little as possible."""
+    """Solve with the constraints linearised at x. If that fails, miss them as little as possible."""
     least = here.jacobian @ x - here.values
-    return qp.solve(here.jacobian, least, centre) or qp.solve(
-        here.jacobian, least, centre, here.violation / 100
-    )
+    step = qp.solve(here.jacobian, least, centre)
+    if step is not None and step.converged:
+        return step
+    return qp.solve(here.jacobian, least, centre, softness=here.violation / 100) or step
 
 
 def minimise(
@@ -116,43 +136,62 @@ def minimise(
     and the damping raised, until the merit cost + penalty · violation falls.
     """
     limits = tolerances or SolverTolerances()
-    if start is None:
+    if start is None or constraints is unconstrained:
         boxed = qp.solve()
+        if constraints is unconstrained and boxed is not None and boxed.converged:
+            x = boxed.x
+            return Solution(
+                x, qp.cost(x), unconstrained(x), boxed.multipliers, boxed.bound_multipliers, True, 1
+            )
         start = qp.minimum if boxed is None else boxed.x
-    x = np.clip(start, qp.lower, qp.upper)
-    here, cost, damping, model = constraints(x), qp.cost(x), 0.0, qp
+
+    x = np.minimum(np.maximum(start, qp.lower), qp.upper)
+    here = constraints(x)
+    cost = qp.cost(x)
+    model = qp
+    damping = 0.0
     best: Solution | None = None
     violations: list[float] = []
+    status = Status.OUT_OF_ITERATIONS
     for iteration in range(1, limits.iterations + 1):
-        step = linearised_step(model, here, x, (model.minimum + damping * x) / (1 + damping))
+        centre = (model.minimum + damping * x) / (1 + damping) if damping else model.minimum
+        step = linearised_step(model, here, x, centre)
         feasible = here.violation <= limits.violation
-        multipliers = np.zeros(len(here.values)) if step is None else step.multipliers * (1 + damping)
-        at_bounds = np.zeros(len(x)) if step is None else step.bound_multipliers * (1 + damping)
+        if step is None or not step.converged:
+            multipliers = np.zeros(len(here.values))
+            at_bounds = np.zeros(len(x))
+        else:
+            multipliers = step.multipliers * (1 + damping)
+            at_bounds = step.bound_multipliers * (1 + damping)
         current = Solution(x, cost, here, multipliers, at_bounds, feasible, iteration)
         if best is None or _rank(current) <= _rank(best):
             best = current
-        violations.append(best.constraints.violation)
-        if step is None or (
-            not best.feasible
-            and iteration > limits.patience
-            and violations[-1] > 0.9 * violations[-1 - limits.patience]
-        ):
+        if step is None or not step.converged:
+            status = Status.CONTRADICTORY if step is None else Status.QP_UNFINISHED
             break
+
+        violations.append(best.constraints.violation)
+        is_overdue = not best.feasible and iteration > limits.patience
+        if is_overdue and violations[-1] > 0.9 * violations[-1 - limits.patience]:
+            status = Status.NO_PROGRESS
+            break
+
         move = step.x - x
         if feasible and move @ qp.cost.times(move) * (1 + damping) <= 2 * limits.decrease * abs(cost) + 1e-20:
             return current
-        if here.convex and here.curvature and multipliers.any():
-            model = BoxedQp(
-                qp.cost + Quadratic.around(step.x, here.curvature(multipliers)), qp.lower, qp.upper
-            )
-        penalty = 1.5 * multipliers.sum()
-        merit, length = (
-            cost + penalty * here.violation,
-            min(1.0, limits.longest_step / max(abs(move).max(), 1e-300)),
-        )
+        total_multiplier = float(multipliers.sum())
+        if here.convex and total_multiplier:
+            model = _with_curvature(qp, here, multipliers, step.x)
+
+        penalty = 1.5 * total_multiplier
+        merit = cost + penalty * here.violation
+        length = 1.0
+        if limits.longest_step < np.inf:
+            length = min(1.0, limits.longest_step / max(abs(move).max(), 1e-300))
         for _ in range(5):
             trial = x + length * move
-            there, trial_cost = constraints(trial), qp.cost(trial)
+            there = constraints(trial)
+            trial_cost = qp.cost(trial)
             improved = trial_cost + penalty * there.violation <= merit
             if not improved:
                 damping = 2 * damping + 0.25
@@ -160,10 +199,31 @@ def minimise(
                 break
             length /= 2.5
         else:
+            status = Status.NO_PROGRESS
             break
-        x, here, cost, damping = trial, there, trial_cost, damping * (0.7 if improved else 1.0)
+        x = trial
+        here = there
+        cost = trial_cost
+        if improved:
+            damping *= 0.7
     assert best is not None
-    return best
+    return replace(best, status=status)
+
+
+def _with_curvature(qp: BoxedQp, here: Linearisation, multipliers: Array, centre: Array) -> BoxedQp:
+    """``qp`` plus ½ (x - centre)ᵀ C (x - centre) for the constraints' curvature C, up to a constant."""
+    if here.curvature_band:
+        bend = Quadratic(here.curvature_band(multipliers), np.zeros(len(centre)))
+        bend = Quadratic(bend.band, -bend.times(centre))
+    elif here.curvature:
+        bend = Quadratic.around(centre, here.curvature(multipliers))
+    else:
+        return qp
+    return BoxedQp(qp.cost + bend, qp.lower, qp.upper)
+
+
+def _as_csr(rows: Any) -> Any:
+    return rows.tocsr() if isinstance(rows, SparseRows) else sparse.csr_matrix(rows)
 
 
 def _rank(solution: Solution) -> tuple[bool, float]:

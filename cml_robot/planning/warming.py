@@ -9,6 +9,7 @@ from cml_robot.errors import PlanningError
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.warping import warp
+from cml_robot.optim.qp import BoxedQp
 from cml_robot.planning.hinge import Hinge
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
@@ -30,6 +31,7 @@ def warm_up(robot: Robot, uncertainty: bool = True) -> None:
     home = np.array(still.positions)
     robot.tool_jacobian(home)
     warp(home, home)
+    BoxedQp.warm_up()
     try:
         checker = CollisionChecker(robot, Scene([Sphere((0.0, 0.0, -100.0), 0.05)]))
         first = np.zeros(len(home), dtype=np.int64)

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from cml_robot.meta.adaptation import AdaptationProblem, adapt
-from cml_robot.meta.prediction import similar_spread
 from cml_robot.motion import spline
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
@@ -70,7 +69,7 @@ def from_both(
 def as_reference(robot: Robot, prior: Prior, control: Array) -> Reference:
     """A motion (M, D) that the prior predicts, with the variation that its takes would have shown."""
     known = prior.knowledge
-    spread = similar_spread(known.solutions, known.spreads, control)
+    spread = known.past_spreads(control.shape[1]).similar(control.ravel())
     if spread is None and prior.job is not None:
         spread = measured_spread(past_motions(prior))  # in one layout, the tasks are takes of one job
     objective = objectives.from_path(robot, control, prior.pace)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from benchmarks.letters.playing import Record, play
 from benchmarks.letters.reporting import Outcome, check_accuracy, plot, tabulate
 from benchmarks.letters.tasks import PROTOCOLS, Circle, Letter, as_path, draw
 from benchmarks.results import Results
+from cml_robot.trajopt.costs import tracking_cost
 
 
 def arc(phases, order):
@@ -39,6 +42,16 @@ def test_the_cost_is_the_error_and_placing_keeps_it(letter):
     assert letter.placed(2, np.pi / 2, np.array([1, 3])).error(as_path(moved)) == pytest.approx(error)
 
 
+def test_the_cost_agrees_with_the_arms_tracking_cost(letter):
+    roots = np.random.default_rng(0).normal(size=(200, 4, 4))
+    letter = replace(letter, precisions=roots @ roots.transpose(0, 2, 1))
+    ours = letter.cost(12, 0.5)
+    theirs = tracking_cost(12, letter.phases, letter.means.reshape(-1, 2, 2), 0.5 * letter.precisions)
+    assert ours.hessian() == pytest.approx(theirs.hessian())
+    assert ours.linear == pytest.approx(theirs.linear)
+    assert ours.constant == pytest.approx(theirs.constant)
+
+
 @pytest.mark.parametrize("side", [1, -1])
 def test_the_circles_derivatives_agree_with_finite_differences(side):
     rng, circle = np.random.default_rng(0), Circle(np.array([-5.0, 0.0]), 1.0 if side > 0 else 20.0, side)
@@ -46,7 +59,7 @@ def test_the_circles_derivatives_agree_with_finite_differences(side):
     here, ahead, behind = (circle(x + step * direction) for step in (0, 1e-6, -1e-6))
     multipliers = rng.random(len(here.values))
     assert here.jacobian @ direction == pytest.approx((ahead.values - behind.values) / 2e-6, abs=1e-6)
-    bend = multipliers @ (behind.jacobian - ahead.jacobian) / 2e-6
+    bend = multipliers @ (behind.jacobian.tocsr() - ahead.jacobian.tocsr()) / 2e-6
     assert here.curvature(multipliers) @ direction == pytest.approx(bend, abs=1e-5)
 
 

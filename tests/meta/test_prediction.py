@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from cml_robot.meta.online import LearnerSettings, OnlineLearner
-from cml_robot.meta.prediction import Predictor, predicted_gradient, similar_spread
+from cml_robot.meta.past_spreads import PastSpreads
+from cml_robot.meta.prediction import Predictor, predicted_gradient
 from cml_robot.optim.quadratic import Quadratic
 
 PREDICTOR = Predictor(2, lambda mean, spread: Quadratic.around(mean, np.diag(1 / spread)))
@@ -27,9 +28,11 @@ def test_the_spread_follows_the_shape_and_not_the_place():
     solutions = {f"flat {k}": (line + 10 * k + 10).ravel() for k in range(4)}
     solutions |= {f"steep {k}": line[:, ::-1].ravel() for k in range(4)}
     spreads = {key: np.array([float("flat" in key)]) for key in solutions}
-    assert similar_spread(solutions, spreads, line) == 1
-    assert similar_spread(solutions, spreads, line, without="flat 0") == 0.75
-    assert similar_spread(solutions, {}, line) is None
+    past = PastSpreads(solutions, spreads, 2)
+    assert past.similar(line.ravel()) == 1
+    assert past.similar(line.ravel(), without="flat 0") == 0.75
+    assert PastSpreads(solutions, {}, 2).similar(line.ravel()) is None
+    assert PastSpreads(solutions, {"flat 0": np.ones(1)}, 2).similar(line.ravel(), without="flat 0") is None
 
 
 def test_spreads_leave_the_buffer_with_their_tasks(learner):

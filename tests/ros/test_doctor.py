@@ -94,7 +94,7 @@ def test_the_python_of_a_colcon_build_lacks_the_packages(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     assert doctor.nodes_pythons() == [sys.executable, python]
     fixes = " ".join(finding.fix for finding in doctor.check_python(python))
-    assert all(f"{python} -m pip install {name}" in fixes for name in ("torch", "daqp", "numba"))
+    assert all(f"{python} -m pip install {name}" in fixes for name in ("torch", "scipy", "numba"))
     assert "Source your ROS 2" in fixes
 
 

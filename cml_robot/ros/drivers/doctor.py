@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-_MODULES = ("rclpy", "torch", "daqp", "numba", "scipy", "sklearn", "pybullet")
+_MODULES = ("rclpy", "torch", "numba", "scipy", "sklearn", "pybullet")
 _PATIENCE = 120.0  # s
 # Importing, not just finding: a numba built for another NumPy is found, and then fails.
 _PROBE = """
