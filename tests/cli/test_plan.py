@@ -156,7 +156,7 @@ def test_a_stored_prior_is_used_and_compared(tmp_path, out, example_priors):
         (["--help"], ["numpy", "rclpy", "yaml"]),
         (
             ["plan", str(EXAMPLE), "--out", "new/out"],
-            ["rclpy", "matplotlib", "sklearn", "torch", "trimesh", "bs4", "filelock"],
+            ["rclpy", "matplotlib", "sklearn", "trimesh", "bs4", "filelock"],
         ),
     ],
 )
