@@ -13,7 +13,7 @@ from benchmarks.results import BadInput, MissingInput, Results
 from cml_robot.errors import InputError
 
 NAMES = (
-    *("arm", "durability", "faults", "jobs", "letters", "recording", "risk", "skills", "teaching"),
+    *("arm", "durability", "faults", "jobs", "letters", "mbm", "recording", "risk", "skills", "teaching"),
     *("robust-few-shot", "two-dataset"),
 )
 
@@ -30,6 +30,18 @@ NAMES = (
     help="Folder of real data, which is not part of the repository.",
 )
 @click.option("--out", type=click.Path(path_type=Path), default="out/benchmarks", show_default=True)
+@click.option("--every", type=click.IntRange(1), metavar="N", help="arm, mbm: run one task or problem in N.")
+@click.option("--parts", metavar="A,B", help="arm, mbm: run only these parts, or robots.")
+@click.option("--methods", metavar="A,B", help="arm, mbm: run only these methods.")
+@click.option(
+    "--baseline",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="arm, mbm: an earlier checkout of this project, against which speed is measured.",
+)
+@click.option("--mplib", metavar="PYTHON", help="mbm: an interpreter that has mplib.")
+@click.option("--vamp", metavar="PYTHON", help="mbm: an interpreter that has VAMP.")
+@click.option("--trajopt", metavar="PYTHON", help="arm: an interpreter that has tesseract-robotics.")
+@click.option("--judge-all", is_flag=True, help="mbm: have the referee judge the other methods' paths too.")
 @click.option(
     "--images",
     type=click.Path(exists=True, path_type=Path),

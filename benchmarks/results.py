@@ -40,6 +40,19 @@ class Results:
             raise MissingInput(f"there is no {self._data / name}; name the data folder with --data")
         return self._data / name
 
+    def chosen(self, option: str, known: Sequence[str]) -> list[str]:
+        """Those of ``known`` that an option lists, with commas between; all of them if it was not given."""
+        listed = self.options.get(option)
+        names = [name.strip() for name in listed.split(",")] if listed else known
+        for name in names:
+            if name not in known:
+                raise BadInput(f"--{option}: there is no '{name}'; choose from {', '.join(known)}")
+        return [name for name in known if name in names]
+
+    def every(self, quick: int) -> int:
+        """One problem in this many is run: what --every says, or else ``quick`` in a quick run."""
+        return self.options.get("every") or (quick if self.quick else 1)
+
     def say(self, text: str) -> None:
         """Report a paragraph."""
         print(text, end="\n\n", flush=True)

@@ -19,7 +19,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["letters", "risk", "skills", "robust-few-shot"])
+@pytest.mark.parametrize("name", ["letters", "mbm", "risk", "skills", "robust-few-shot"])
 @pytest.mark.parametrize("folders", [[], ["letters", "panda/pick-banana-short"]])
 def test_missing_data_fails_the_check(run, tmp_path, name, folders):
     for folder in folders:
@@ -52,7 +52,7 @@ def test_one_skipped_part_fails_the_check(run, monkeypatch):
     def skipped(results):
         raise MissingInput("there are no task files")
 
-    monkeypatch.setattr(arm, "_parts", lambda: [skipped, measured])
+    monkeypatch.setattr(arm, "_parts", lambda: {"skipped": skipped, "measured": measured})
     result = run("arm", "--check")
     assert result.exit_code == 1 and "NOT MEASURED" in result.output and "Met: a part" in result.output
 
