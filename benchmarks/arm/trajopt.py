@@ -40,7 +40,8 @@ class Settings:
         return f"{self.waypoints} waypoints, {'swept' if self.swept else 'sampled'}"
 
 
-SETTINGS = [Settings(12, 1.0, swept=True), Settings(20, 1.0, swept=False)]
+# Of those tried on the task files, the first gets most right, and the second keeps nearest to the demonstrations.
+SETTINGS = [Settings(20, 1.0, swept=True), Settings(20, 1.0, swept=False)]
 
 
 def start(python: str, robot: cml.Robot) -> PlannerProcess:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 import cml_robot as cml
-from benchmarks.arm.referee import Referee
 from benchmarks.mbm import methods, report
 from benchmarks.mbm.problems import read_problems
+from benchmarks.mbm.referee import SrdfReferee
 from benchmarks.planners.attempts import attempt_all
 from benchmarks.planners.process import ServerFailed
 from benchmarks.results import MissingInput, Results
@@ -43,7 +43,7 @@ def _compare(results: Results, name: str, chosen: list[str]) -> None:
             except ServerFailed as reason:
                 results.not_measured(reason)
         judged = [method for method in planners if method == "ours" or results.options.get("judge_all")]
-        referees = dict.fromkeys(judged, Referee(robot)) if judged else {}
+        referees = dict.fromkeys(judged, SrdfReferee(robot)) if judged else {}
         attempts = attempt_all(planners, problems, referees)
     report.tables(results, name, problems, attempts, judged)
     if "ours" in attempts:
