@@ -76,15 +76,17 @@ def targets(
     results.target(f"{robot}: no false certificate", "; ".join(false) or "none", not false)
     if robot != "panda":
         return
-    length = _mean_length(ours)
     if complete:
+        length = _mean_length(ours)
         met = round(length, 1) <= PANDA_LENGTH
         results.target(f"panda: paths no longer than {PANDA_LENGTH} rad", f"{length:.2f} rad", met)
     if "baseline" not in attempts:
         results.not_measured("the Panda's speed is set against an earlier checkout; name one with --baseline")
         return
     if not complete:  # a subset has its own mean
-        before = _mean_length(attempts["baseline"])
+        both = [pair for pair in zip(ours, attempts["baseline"]) if pair[0].solved and pair[1].solved]
+        length = _mean_length([our for our, _ in both])
+        before = _mean_length([their for _, their in both])
         met = round(length, 1) <= round(before, 1)
         results.target(
             "panda: paths no longer than the baseline's", f"{length:.2f} against {before:.2f} rad", met
