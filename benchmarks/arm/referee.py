@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
 import cml_robot as cml
+from benchmarks.arm.triangles import Part, Triangles
 from cml_robot.geometry.shapes import Shape
 from cml_robot.simulation.quiet import quiet
 from cml_robot.util.arrays import Array
@@ -22,7 +23,7 @@ _FAR = 0.1  # m; how far a dense check looks
 
 
 class Referee:
-    """An arm with revolute joints, among spheres, boxes and cylinders."""
+    """An arm with revolute joints, among spheres, boxes and cylinders. Concave links are judged on their triangles."""
 
     def __init__(self, robot: cml.Robot) -> None:
         self.robot = robot
@@ -42,6 +43,7 @@ class Referee:
         depth = (self._motion_bounds > 0).sum(axis=1)
         self._pairs = [(a, b) for a, b in itertools.combinations(solid, 2) if depth[b] - depth[a] > 1]
         self._obstacles: list[dict] = []
+        self._triangles = Triangles(robot.urdf, arm, client)
 
     def _measure_motion_bounds(self, parents: list[int]) -> Array:
         """(L + 1, D): bounds on the metres that a link moves per radian. The last row, -1, is the base."""
@@ -90,6 +92,20 @@ class Referee:
     def _near_itself(self, pair: tuple[int, int], within: float) -> tuple:
         return pybullet.getClosestPoints(self._arm, self._arm, within, *pair, physicsClientId=self._id)
 
+    def _gaps(self, obstacle: dict, within: float, needed: float) -> Iterator[tuple[int, float]]:
+        """Links whose hulls are ``within`` m of an obstacle, and their distances as ``Triangles.gap`` gives them."""
+        pose = obstacle["collisionShapePositionB"], obstacle["collisionShapeOrientationB"]
+        part = Part(*pose, shape=obstacle["collisionShapeB"])
+        for point in self._near(obstacle, within):
+            yield point[3], self._triangles.gap(point[3], part, point[8], needed)
+
+    def _own_gap(self, pair: tuple[int, int], within: float, needed: float) -> float:
+        """The same between two links, up to ``within`` m."""
+        by_hulls = min((point[8] for point in self._near_itself(pair, within)), default=within)
+        if by_hulls >= needed:
+            return by_hulls
+        return self._triangles.gap(pair[0], self._triangles.link(pair[1]), by_hulls, needed)
+
     @cached_property
     def _likely_pairs(self) -> list[tuple[int, int]]:
         """As MoveIt's setup does, a planner's checks leave out pairs that random poses never bring close."""
@@ -102,7 +118,10 @@ class Referee:
         return sorted(found)
 
     def is_clear(self, q: Sequence[float], clearance: float, own: float = 0.0) -> bool:
-        """Whether one pose keeps ``clearance`` from the obstacles and ``own`` from itself, in m."""
+        """Whether one pose keeps ``clearance`` from the obstacles and ``own`` from itself, in m.
+
+        This serves planners and the making of scenes, so it is quick and cautious: it goes by the links' hulls.
+        """
         pairs = self._likely_pairs
         self._move(q)
         return not (
@@ -131,16 +150,16 @@ class Referee:
             while at < len(poses):
                 self._move(poses[at])
                 due = after(fastest, at, _FAR)
-                for point in self._near(obstacle, least + _FAR):
-                    if point[8] < least:
-                        return f"{1000 * point[8]:.1f} mm from obstacle {number}"
-                    due = min(due, after(travel[point[3]], at, point[8] - least))
+                for link, gap in self._gaps(obstacle, least + _FAR, least):
+                    if gap < least:
+                        return f"{1000 * gap:.1f} mm from obstacle {number}"
+                    due = min(due, after(travel[link], at, gap - least))
                 at = due
         for a, b in self._pairs:
             relative, at = (self._motion_bounds[b] * (self._motion_bounds[a] == 0)) @ turned, 0
             while at < len(poses):
                 self._move(poses[at])
-                gap = min((point[8] for point in self._near_itself((a, b), 3 * _FAR)), default=3 * _FAR)
+                gap = self._own_gap((a, b), 3 * _FAR, -TOLERANCE)
                 if gap < -TOLERANCE:
                     return f"links {a} and {b} overlap by {-1000 * gap:.1f} mm"
                 at = after(relative, at, gap + TOLERANCE)
@@ -149,7 +168,7 @@ class Referee:
     def collides(self, path: Array, shifts: Array) -> Array:
         """Whether a polyline (N, D) overlaps an obstacle in each scene (S,), given their ``shifts`` (obstacles, S, 3).
 
-        Both bodies are convex, so a shift cannot close a gap unless it covers that much along the gap's normal.
+        Hulls are convex, so a shift cannot close a gap unless it covers that much along the gap's normal.
         """
         hit = np.zeros(shifts.shape[1], dtype=bool)
         reaches = np.linalg.norm(shifts, axis=2).max(axis=1) + TOLERANCE
@@ -160,8 +179,8 @@ class Referee:
                     normals, gaps = np.array([p[7] for p in points]), np.array([p[8] for p in points])
                     for scene in np.flatnonzero(~hit & (own @ normals.T > gaps - TOLERANCE).any(axis=1)):
                         position = obstacle["collisionShapePositionB"] + own[scene]
-                        found = self._near(obstacle | {"collisionShapePositionB": position}, 0.0)
-                        hit[scene] = any(point[8] < 0 for point in found)
+                        found = self._gaps(obstacle | {"collisionShapePositionB": position}, 0.0, 0.0)
+                        hit[scene] = any(gap < 0 for _, gap in found)
         return hit
 
 

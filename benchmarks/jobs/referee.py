@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from xml.etree import ElementTree
 
@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import cml_robot as cml
 from benchmarks.arm.referee import TOLERANCE
+from benchmarks.arm.triangles import Part, Triangles
 from cml_robot.geometry.shapes import Shape
 from cml_robot.motion.warping import interpolate
 from cml_robot.simulation.quiet import quiet
@@ -27,13 +28,14 @@ _CLOSURES = np.linspace(0, 1, 201)
 
 
 class JobReferee:
-    """An arm with a finger gripper, among spheres, boxes and cylinders."""
+    """An arm with a finger gripper, among spheres, boxes and cylinders. Concave links are judged on their triangles."""
 
     def __init__(self, robot: cml.Robot) -> None:
         self.robot = robot
         with quiet():
             self._id = pybullet.connect(pybullet.DIRECT)
             self._arm = pybullet.loadURDF(str(robot.urdf), useFixedBase=True, physicsClientId=self._id)
+        self._triangles = Triangles(robot.urdf, self._arm, self._id)
         count = pybullet.getNumJoints(self._arm, self._id)
         infos = [pybullet.getJointInfo(self._arm, joint, self._id) for joint in range(count)]
         self._index = {info[1].decode(): info[0] for info in infos}
@@ -103,14 +105,24 @@ class JobReferee:
         self._tool_pose(position)
         for closure in _CLOSURES:
             self._close(closure)
-            points = pybullet.getClosestPoints(self._arm, body, 0.0, physicsClientId=self._id)
-            if any(point[3] in self._fingers for point in points):
+            if not self._fingers.isdisjoint(self._links_within(self._arm, body, 0.0)):
                 return float(closure)
         return 1.0
 
     def _is_within(self, first: int, second: int, distance: float, ignored: set[int] | None = None) -> bool:
-        points = pybullet.getClosestPoints(first, second, distance, physicsClientId=self._id)
-        return any(point[8] < distance - TOLERANCE and point[3] not in (ignored or ()) for point in points)
+        return any(
+            link not in (ignored or ()) for link in self._links_within(first, second, distance - TOLERANCE)
+        )
+
+    def _links_within(self, first: int, second: int, distance: float) -> Iterator[int]:
+        """The links of the first body that are closer than ``distance`` m to the second, which is convex."""
+        for point in pybullet.getClosestPoints(first, second, max(distance, 0.0), physicsClientId=self._id):
+            gap = point[8]
+            if first == self._arm:
+                centre, _ = pybullet.getBasePositionAndOrientation(second, self._id)
+                gap = self._triangles.gap(point[3], Part(centre, body=second), gap, distance)
+            if gap < distance:
+                yield point[3]
 
     def _body(self, shape: Shape) -> int:
         if isinstance(shape, cml.Sphere):

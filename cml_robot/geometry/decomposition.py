@@ -20,7 +20,7 @@ from scipy.spatial import ConvexHull, QhullError, cKDTree
 from cml_robot.geometry.solids import unique_rows
 from cml_robot.util.arrays import Array
 
-VERSION = 1  # part of the name of cached pieces; raise it when a result changes
+VERSION = 2  # part of the name of cached pieces; raise it when a result changes
 
 _TOLERANCE = 0.01  # m by which a piece of an ordinary link may stand off the mesh
 # For a finger it is less, and for the arm of a large robot more: it stays within these shares of the mesh's diagonal.
@@ -205,7 +205,8 @@ class _Sketch:
         is_above = heights > 0
         starts, ends = self._edges[is_above[self._edges[:, 0]] != is_above[self._edges[:, 1]]].T
         section = _crossings(self.points[starts], self.points[ends], heights[starts], heights[ends])
-        return sum(_volume(np.vstack([self.points[side], section])) for side in (is_above, ~is_above))
+        volume = sum(_volume(np.vstack([self.points[side], section])) for side in (is_above, ~is_above))
+        return round(volume, 12)  # so that the last bit does not choose between the planes of a symmetric mesh
 
 
 def _best_plane(triangles: Array) -> tuple[Array, float]:

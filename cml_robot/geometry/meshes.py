@@ -14,6 +14,7 @@ from cml_robot.geometry.mesh_formats.reading import mesh_bytes, parse_mesh
 from cml_robot.geometry.solids import Solid, hull_vertices
 from cml_robot.util.arrays import Array
 
+MOST_VERTICES = 1000  # of a thinned hull; the time to choose them grows with their square
 _FIRST_TRIED = 8  # corners, of those that were farthest
 
 
@@ -25,8 +26,12 @@ def read_mesh(path: Path) -> list[tuple[Array, Array]]:
     return objects
 
 
-def enclosing_solid(points: Array, tolerance: float) -> Solid:
-    """A solid of few vertices around the hull of points (N, 3), exceeding it by ``tolerance`` at most."""
+def enclosing_solid(points: Array, tolerance: float, most: int = MOST_VERTICES) -> Solid:
+    """A solid of few vertices around the hull of points (N, 3).
+
+    It exceeds the hull by ``tolerance`` m at most, unless that takes more than ``most`` vertices. Then it is rounded
+    by as much as those need.
+    """
     corners = hull_vertices(points)
     kept = np.unique(np.r_[corners.argmin(axis=0), corners.argmax(axis=0)])
     if len(corners) <= 160:
@@ -37,6 +42,8 @@ def enclosing_solid(points: Array, tolerance: float) -> Solid:
         farthest = _farthest_corner(corners, kept, bounds)
         if bounds[farthest] <= tolerance - ACCURACY:
             return Solid(corners[kept], radius=tolerance)
+        if len(kept) >= most:
+            return Solid(corners[kept], radius=float(bounds[farthest]) + ACCURACY)
         kept = np.append(kept, farthest)
 
 

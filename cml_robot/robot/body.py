@@ -15,7 +15,7 @@ from urdf_parser_py import urdf
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
-from cml_robot.geometry.meshes import enclosing_solid
+from cml_robot.geometry.meshes import MOST_VERTICES, enclosing_solid
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Cylinder, Mesh, Shape
 from cml_robot.geometry.solids import Solid, box_solid
@@ -35,6 +35,7 @@ _CACHE_VERSION = 1
 _LARGEST_LINK = 5.0  # m; a larger mesh is probably not in metres
 _FRAME_MASS = 0.1  # kg; a mere frame is often given a token mass of up to this
 _SIDES = 48  # of the prism around a cylinder
+_MOST_SWEPT_VERTICES = 300  # enough for a finger; a large link that swings freely would take thousands
 _MOST_PARTS = 16  # a carried mesh of more gets one hull, as each is checked against the whole arm
 
 
@@ -138,7 +139,7 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array, sampl
     poses = link_poses(tree, np.vstack([rest, grid]))[:, hull.link]
     rest_from_moved = np.linalg.solve(poses[:1], poses[1:])
     points = np.concatenate([transform(pose, hull.vertices) for pose in rest_from_moved])
-    solid = enclosing_solid(points, TOLERANCE)
+    solid = enclosing_solid(points, TOLERANCE, _MOST_SWEPT_VERTICES)
 
     # Between grid points, a curve strays from its chord by at most an eighth of its second derivative.
     gains = np.abs(tree.gain[links])
@@ -196,7 +197,7 @@ def scaled_solids(mesh: ScaledMesh) -> list[Solid]:
     """A convex solid for each object in a mesh file. They are cached by the file's content."""
     path, scale = mesh
     data = mesh_bytes(path)
-    recipe = repr((path.suffix.lower(), list(scale), TOLERANCE, READER_VERSION))
+    recipe = repr((path.suffix.lower(), list(scale), TOLERANCE, MOST_VERTICES, READER_VERSION))
     name = hashlib.sha256(data + recipe.encode()).hexdigest() + ".hulls"
     try:
         meta, arrays = archive.unpack(cache.read(name), "body", _CACHE_VERSION)

@@ -12,7 +12,7 @@ from urdf_parser_py import urdf
 from cml_robot.errors import InputError
 from cml_robot.geometry import decomposition
 from cml_robot.geometry.mesh_formats.reading import READER_VERSION, mesh_bytes, parse_mesh
-from cml_robot.geometry.meshes import enclosing_solid
+from cml_robot.geometry.meshes import MOST_VERTICES, enclosing_solid
 from cml_robot.geometry.solids import Solid
 from cml_robot.robot import cache
 from cml_robot.robot.urdf import Description
@@ -65,7 +65,7 @@ def split_meshes(description: Description, extra: int, tolerance: float) -> Piec
         (hashlib.sha256(data).hexdigest(), mesh.path.suffix.lower(), mesh.scale, copies[mesh])
         for mesh, data in contents.items()
     ]
-    recipe = repr((files, extra, tolerance, READER_VERSION, decomposition.VERSION))
+    recipe = repr((files, extra, tolerance, MOST_VERTICES, READER_VERSION, decomposition.VERSION))
     name = hashlib.sha256(recipe.encode()).hexdigest() + ".pieces"
     meshes = list(contents)
     try:

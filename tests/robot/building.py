@@ -1,7 +1,20 @@
 """Generated URDFs, a link at a time."""
 
+import trimesh
+
 from cml_robot.robot.profile import Profile
 from cml_robot.robot.robot import Robot
+
+# In mm: a bar along y, and two prongs along x that are 160 mm apart.
+_PARTS = [([40, 240, 40], [0, 0, 0]), ([300, 40, 40], [170, 100, 0]), ([300, 40, 40], [170, -100, 0])]
+FORK = trimesh.util.concatenate([trimesh.creation.box(size).apply_translation(at) for size, at in _PARTS])
+
+
+def fork(folder, scale=0.001, height=0.1):
+    """A collision element with the fork, mirrored, scaled and raised."""
+    FORK.export(folder / "fork.stl")
+    mesh = f'<mesh filename="{folder}/fork.stl" scale="{scale} {-scale} {scale}"/>'
+    return f'<collision><origin xyz="0 0 {height}"/><geometry>{mesh}</geometry></collision>'
 
 
 def box(size, at="0 0 0"):

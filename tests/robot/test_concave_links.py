@@ -8,26 +8,16 @@ from cml_robot.errors import InputError
 from cml_robot.geometry import decomposition
 from cml_robot.geometry.distance_kernels import distances_to_points
 from cml_robot.geometry.poses import transform
-from tests.robot.building import box, build, link
+from tests.robot.building import FORK, box, build, fork, link
 
-# In mm: a bar along y, and two prongs along x that are 160 mm apart.
-PARTS = [([40, 240, 40], [0, 0, 0]), ([300, 40, 40], [170, 100, 0]), ([300, 40, 40], [170, -100, 0])]
-FORK = trimesh.util.concatenate([trimesh.creation.box(size).apply_translation(at) for size, at in PARTS])
 BETWEEN_THE_PRONGS = cml.Sphere((0.25, 0, 0.1), 0.03)
 
 
 @pytest.fixture
-def fork(tmp_path):
-    """A collision element, with the fork mirrored, scaled to metres and raised by 0.1 m."""
-    FORK.export(tmp_path / "fork.stl")
-    mesh = f'<mesh filename="{tmp_path}/fork.stl" scale="0.001 -0.001 0.001"/>'
-    return f'<collision><origin xyz="0 0 0.1"/><geometry>{mesh}</geometry></collision>'
+def load(tmp_path):
+    arm = link("fork", "base", body=fork(tmp_path), axis="0 0 1")
 
-
-@pytest.fixture
-def load(fork, tmp_path):
     def load(profile=""):
-        arm = link("fork", "base", body=fork, axis="0 0 1")
         (tmp_path / "arm.urdf").write_text(f'<robot name="arm"><link name="base"/>{arm}</robot>')
         (tmp_path / "arm.yaml").write_text(f"urdf: arm.urdf\n{profile}")
         return cml.Robot.load(tmp_path / "arm.yaml")
@@ -74,21 +64,21 @@ def test_pieces_are_cached_by_content_and_survive_damage(load, tmp_path, monkeyp
     assert np.min(gaps, axis=0).max() < 1e-6
 
 
-def test_a_wrist_within_a_fork_is_checked_against_the_prongs(fork, tmp_path):
+def test_a_wrist_within_a_fork_is_checked_against_the_prongs(tmp_path):
     links = (
         link("mount", "base", "0.2 0 0.1", box("0.01 0.01 0.01"), "1 0 0"),
         link("wrist", "mount", body=box("0.1 0.02 0.02", "0.05 0 0"), axis="0 0 1"),
     )
-    robot = build(*links, base=fork, folder=tmp_path)
-    assert not len(build(*links, base=fork, folder=tmp_path, extra_hulls=0).self_pairs)
+    robot = build(*links, base=fork(tmp_path), folder=tmp_path)
+    assert not len(build(*links, base=fork(tmp_path), folder=tmp_path, extra_hulls=0).self_pairs)
     assert len(robot.self_pairs) == 3
     assert not any("overlap" in note for note in robot.notes)
 
 
-def test_each_piece_of_a_finger_covers_its_travel(fork, tmp_path):
+def test_each_piece_of_a_finger_covers_its_travel(tmp_path):
     links = (
         link("palm", "base", body=box("0.1 0.1 0.1"), axis="0 0 1"),
-        link("finger", "palm", body=fork, axis="0 1 0", span=(0, 0.5)),
+        link("finger", "palm", body=fork(tmp_path), axis="0 1 0", span=(0, 0.5)),
     )
     robot = build(*links, folder=tmp_path, tool="palm")
     (finger,) = robot.gripper.fingers
@@ -98,3 +88,18 @@ def test_each_piece_of_a_finger_covers_its_travel(fork, tmp_path):
     hulls = [robot.hulls[index] for index in finger]
     gaps = [distances_to_points(np.array(hull.vertices), corners) - hull.radius for hull in hulls]
     assert np.min(gaps, axis=0).max() < 0
+
+
+def test_a_large_link_that_swings_freely_is_covered_by_few_vertices(tmp_path):
+    ball = trimesh.creation.icosphere(2, 0.5).apply_translation([1, 0, 0])
+    ball.export(tmp_path / "ball.stl")
+    weight = '<collision><geometry><mesh filename="ball.stl"/></geometry></collision>'
+    links = (
+        link("palm", "base", body=box("0.1 0.1 0.1"), axis="0 0 1"),
+        link("weight", "palm", body=weight, axis="0 1 0"),
+    )
+    hull = build(*links, folder=tmp_path, tool="palm").hulls[-1]
+    assert len(hull.vertices) <= 300 and hull.radius < 0.04
+    turns = [trimesh.transformations.rotation_matrix(angle, [0, 1, 0]) for angle in np.linspace(-3, 3, 23)]
+    points = np.concatenate([transform(turn, ball.vertices) for turn in turns])
+    assert distances_to_points(np.array(hull.vertices), points).max() < hull.radius
