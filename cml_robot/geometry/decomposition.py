@@ -206,7 +206,9 @@ class _Sketch:
         starts, ends = self._edges[is_above[self._edges[:, 0]] != is_above[self._edges[:, 1]]].T
         section = _crossings(self.points[starts], self.points[ends], heights[starts], heights[ends])
         volume = sum(_volume(np.vstack([self.points[side], section])) for side in (is_above, ~is_above))
-        return round(volume, 12)  # so that the last bit does not choose between the planes of a symmetric mesh
+        return round(
+            volume, 12
+        )  # so that the last bit does not choose between the planes of a symmetric mesh
 
 
 def _best_plane(triangles: Array) -> tuple[Array, float]:

@@ -67,7 +67,8 @@ def inlined(function: Function) -> Function:
 
 
 def _step(function: Function, **options: Any) -> Function:
-    return cast(Function, register_jitable(error_model="numpy", **options)(function))
+    step: Function = register_jitable(error_model="numpy", **options)(function)
+    return step
 
 
 @cache
