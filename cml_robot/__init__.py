@@ -15,7 +15,8 @@ __all__ = [
     *("Box", "Cylinder", "Mesh", "Region", "Scene", "SceneObject", "Sphere", "read_moveit_scene"),
     *("CmlError", "ExecutionError", "InputError", "PlanningError"),
     *("Demonstration", "Reference", "fit_reference", "read_demonstrations"),
-    *("Certificate", "Plan", "RiskBound", "Task", "ToolGoal", "Trajectory", "ViaPoint", "certify", "plan"),
+    *("Certificate", "Plan", "RiskBound", "Task", "ToolGoal", "Trajectory", "ViaPoint"),
+    *("Planner", "certify", "plan"),
     *("Prior", "Robot", "Simulator", "SkillLearner", "Store", "read_task"),
 ]
 

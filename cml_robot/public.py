@@ -11,6 +11,7 @@ from cml_robot.geometry.shapes import Cylinder as Cylinder
 from cml_robot.geometry.shapes import Mesh as Mesh
 from cml_robot.geometry.shapes import Sphere as Sphere
 from cml_robot.motion.trajectory import Trajectory as Trajectory
+from cml_robot.planning import Planner as Planner
 from cml_robot.planning import Task as Task
 from cml_robot.planning import ToolGoal as ToolGoal
 from cml_robot.planning import plan as plan

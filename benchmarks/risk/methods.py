@@ -17,6 +17,7 @@ from cml_robot.planning.chance_constrained import (
     Segments,
     two_dataset_game,
 )
+from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import SegmentSequence
 from cml_robot.safety.handling import Handling
@@ -74,7 +75,7 @@ def game(
 ) -> tuple[cml.Trajectory, float]:
     """One game from the planner's own first start."""
     solver = SegmentSolver(0, lambda: False, 50)
-    sequence = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0)
+    sequence = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0, StepMemory())
     planner = ChanceConstrainedPlanner(
         solver, sequence.problems, tuple(map(solver.solve, sequence.problems)), samples
     )

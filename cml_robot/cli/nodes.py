@@ -64,7 +64,7 @@ def demo(headless: bool, out: str, rounds: int, scenario: str) -> None:
 
 
 def _compile_kernels() -> None:
-    """Fill the cache here, or on a first run five nodes would each compile the same code."""
+    """Fill the cache here, where a terminal can show the progress."""
     from cml_robot import planning
     from cml_robot.cli.progress import announcing_compilation, working
     from cml_robot.robot.robot import Robot

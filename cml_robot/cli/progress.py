@@ -20,7 +20,7 @@ def _write(line: str) -> None:
 
 @contextmanager
 def announcing_compilation(say: Callable[[str], object] = _write) -> Iterator[None]:
-    """Say so, once, if any thread has to compile a kernel inside the block. Also a decorator."""
+    """Say so, with progress, if any thread has to compile a kernel inside the block. Also a decorator."""
     with compilation_notice(say):
         yield
 

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from cml_robot.collision.contact_kernels import (
-    DISTANCE,
     FINDING_COLUMNS,
-    NORMAL,
+    KEY_ROWS,
     OBSTACLES,
-    OTHER,
-    POINT,
     REGION,
     SELF,
     all_contacts,
     gaps_along,
     nearest_contacts,
 )
+from cml_robot.collision.contacts import Contacts
 from cml_robot.collision.model import build_model
 from cml_robot.collision.zones import ContactZone, allowance_bounds
 from cml_robot.errors import InputError, PlanningError
@@ -48,27 +46,6 @@ def by_kind(
     distances[SELF] = self_collision
     distances[REGION] = regions
     return distances
-
-
-@dataclass(frozen=True, eq=False)
-class Contacts:
-    """K places where the arm is near something."""
-
-    sample: Array  # (K,), index into the queried positions
-    check: Array  # (K,), row of CollisionModel.checks
-    other: Array  # (K,), the solid, hull or region that is near
-    distance: Array  # (K,), m; negative in overlap
-    normal: Array  # (K, 3), the way out
-    point: Array  # (K, 3), on the arm
-    gradient: Array  # (K, D), of the distance
-
-    def select(self, rows: Array) -> Contacts:
-        """Those picked by a mask or indices."""
-        return Contacts(*(values[rows] for values in vars(self).values()))
-
-    def movable(self) -> Contacts:
-        """Those whose distance some joint can change."""
-        return self.select(np.abs(self.gradient).max(axis=1) > 1e-6)
 
 
 class CollisionChecker:
@@ -154,17 +131,15 @@ class CollisionChecker:
     @cached_property
     def motion_bounds(self) -> Array:
         """(C, D): a bound on how fast each check's distance changes, in m per unit of each joint."""
-        kinds, hulls, others = self.model.checks.T
-        by_link = self.robot.hull_motion_bounds[hulls]
-        is_pair = kinds == SELF
-        first = by_link[is_pair]
-        second = self.robot.hull_motion_bounds[others[is_pair]]
-        # A joint above both hulls moves them as one.
-        by_link[is_pair] = np.where((first > 0) & (second > 0), 0, first + second)
-        with_obstacles = kinds == OBSTACLES
-        links = self.model.hull_link[hulls[with_obstacles]]
-        by_link[with_obstacles] += allowance_bounds(self.model.zones, self.robot)[links]
-        link_from_joint = np.eye(len(self.robot.joint_names))[self.robot.tree.driver]
+        robot = self.robot
+        kinds, hulls, _ = self.model.checks.T
+        by_link = robot.hull_motion_bounds[hulls]
+        by_link[kinds == SELF] = robot.pair_motion_bounds
+        if self.zones:
+            with_obstacles = kinds == OBSTACLES
+            links = self.model.hull_link[hulls[with_obstacles]]
+            by_link[with_obstacles] += allowance_bounds(self.model.zones, robot)[links]
+        link_from_joint = np.eye(len(robot.joint_names))[robot.tree.driver]
         return by_link @ link_from_joint
 
     def nearest(self, positions: Array, within: Array) -> tuple[Array, Array]:
@@ -199,12 +174,12 @@ class CollisionChecker:
         positions = self._rows(positions)
         most = _MOST_FINDINGS + 1 if complete else _MOST_FOR_A_HULL
         capacity = 0
-        count = 8 * len(positions) + 1  # a guess; the kernel says how many rows it needs
+        count = 24 * len(positions) + 1  # a guess; the kernel says how many rows it needs
         while count > capacity:
             capacity = count
-            keys = np.empty((capacity, 2), dtype=np.int64)
+            keys = np.empty((KEY_ROWS, capacity), dtype=np.int64)
             findings = np.empty((capacity, FINDING_COLUMNS))
-            gradients = np.zeros((capacity, positions.shape[1]))
+            gradients = np.empty((capacity, positions.shape[1]))
             count = all_contacts(
                 self.model, positions, within, most, keys, findings, gradients, deadline.flag()
             )
@@ -213,15 +188,7 @@ class CollisionChecker:
                 raise PlanningError(
                     f"the arm passes near more than {_MOST_FINDINGS:,} parts of obstacles; give meshes fewer faces"
                 )
-        return Contacts(
-            sample=keys[:count, 0],
-            check=keys[:count, 1],
-            other=findings[:count, OTHER].astype(np.int64),
-            distance=findings[:count, DISTANCE],
-            normal=findings[:count, NORMAL : NORMAL + 3],
-            point=findings[:count, POINT : POINT + 3],
-            gradient=gradients[:count],
-        )
+        return Contacts(keys[:, :count], findings[:count], gradients[:count])
 
     def gaps(self, positions: Array, hulls: Array, solids: Array, normals: Array) -> tuple[Array, Array]:
         """How far hull n is beyond solid n along given directions. Unlike a distance, this is smooth in overlap.
@@ -235,10 +202,6 @@ class CollisionChecker:
             The gaps (N, K) in m, and their gradients (N, K, D).
         """
         return gaps_along(self.model, self._rows(positions), hulls.copy(), solids.copy(), normals.copy())
-
-    def kinds(self, checks: Array) -> Array:
-        """``OBSTACLES``, ``SELF`` or ``REGION`` for each of ``checks``."""
-        return self.model.checks[checks, 0]
 
     def hulls(self, checks: Array) -> Array:
         """The arm's hull in each of ``checks``."""
@@ -278,7 +241,7 @@ class CollisionChecker:
         """
         contacts = self.contacts(position[None], self.required + 1e-12)
         if len(contacts.check):
-            worst = np.argmin(contacts.distance - self.required[self.kinds(contacts.check)])
+            worst = np.argmin(contacts.distance - self.required[contacts.kind])
             raise self.fault(
                 contacts.check[worst], contacts.other[worst], contacts.distance[worst], when, time
             )

@@ -24,7 +24,7 @@ from cml_robot.geometry.solid_kernels import SCRATCH_SHAPE, distance_of_pair, pl
 from cml_robot.geometry.solids import PackedSolids
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 from cml_robot.util.arrays import Array
-from cml_robot.util.compiled import borrowing, compiled
+from cml_robot.util.compiled import allocating, borrowing, compiled
 
 # The kinds of check.
 OBSTACLES = 0
@@ -37,6 +37,15 @@ DISTANCE = 1
 NORMAL = 2  # three columns: the way out
 POINT = 5  # three columns: the hull's nearest point
 FINDING_COLUMNS = 8
+
+# The rows of a contact's key.
+KEY_SAMPLE = 0
+KEY_CHECK = 1
+KEY_KIND = 2
+KEY_HULL = 3
+KEY_OTHER = 4
+KEY_OBSTACLE = 5  # -1 for the other kinds
+KEY_ROWS = 6
 
 _LARGE_NODE = 64  # nodes below one that is worth an exact test against a hull
 
@@ -68,6 +77,15 @@ class CollisionModel(NamedTuple):
     region_size: Array  # (R, 5): a box's half edges, a cylinder's radius, a ball's radius; inf if unused
     checks: Array  # (C, 3): OBSTACLES, SELF or REGION; a hull; the other hull or the region
     zones: PackedZones
+
+
+class Workspace(NamedTuple):
+    """Where the arm was last placed, and what its scans share."""
+
+    poses: Array  # (L, 4, 4), of the links
+    centres: Array  # (H, 3), of the hulls' balls
+    scratch: Array  # of ``SCRATCH_SHAPE``
+    too_late: Array  # (1,); once it is true a scan ends, and its result means nothing
 
 
 @borrowing
@@ -157,6 +175,15 @@ def _distance_to_box(boxes: Array, node: int, point: Vector) -> float:
 
 
 @borrowing
+def _distance_to_extents(solids: PackedSolids, solid: int, pose: Array, offset: Vector) -> float:
+    """A lower bound on the distance to a solid, from a point at ``offset`` from the centre of its ball."""
+    square = 0.0
+    for k in range(3):
+        square += max(abs(dot(offset, column(pose, k))) - solids.extents[solid, k], 0.0) ** 2
+    return np.sqrt(square) - solids.rounding[solid, 1]
+
+
+@borrowing
 def _is_beyond_node(
     hull: Placed, centre: Vector, model: CollisionModel, node: int, within: float, scratch: Array
 ) -> bool:
@@ -182,6 +209,7 @@ def _scan_obstacles(
     model: CollisionModel,
     index: int,
     poses: Array,
+    centre: Vector,
     within: float,
     most: int,
     findings: Array,
@@ -191,7 +219,6 @@ def _scan_obstacles(
     """``scan`` for the hull ``index``, by a walk down the tree of boxes."""
     tree = model.boxes
     link = model.hull_link[index]
-    centre = place(poses[link], row(model.hulls.balls, index))
     radius = model.hulls.balls[index, 3]
     hull = placed(model.hulls, index, poses[link])
     count = 0
@@ -210,6 +237,8 @@ def _scan_obstacles(
             continue
         pose = model.shape_pose[model.solid_shape[solid]]
         apart = add(centre, -1.0, place(pose, row(model.solids.balls, solid)))
+        if _distance_to_extents(model.solids, solid, pose, apart) - radius >= max(within, 0.0):
+            continue
         obstacle = placed(model.solids, solid, pose)
         allowance, _ = _allowance(model.zones, model.solid_shape[solid], link, poses)
         needs_depth = most > 1 or allowance > 0
@@ -228,30 +257,59 @@ def _scan_obstacles(
     return count
 
 
+@allocating
+def workspace(model: CollisionModel, too_late: Array) -> Workspace:
+    """For one thread's queries."""
+    poses = np.empty((len(model.tree.parent), 4, 4))
+    return Workspace(poses, np.empty((len(model.hull_link), 3)), np.zeros(SCRATCH_SHAPE), too_late)
+
+
+@borrowing
+def place_arm(model: CollisionModel, q: Array, arm: Workspace) -> None:
+    """Put the arm at joint positions (D,) for the scans that follow."""
+    place_links(model.tree, q, arm.poses)
+    for hull in range(len(model.hull_link)):
+        centre = place(arm.poses[model.hull_link[hull]], row(model.hulls.balls, hull))
+        for k in range(3):
+            arm.centres[hull, k] = centre[k]
+
+
+@borrowing
+def is_far(model: CollisionModel, check: int, arm: Workspace, within: float) -> bool:
+    """Whether bounding balls show that a ``scan`` would find nothing. Most checks end here, at a tenth of its cost."""
+    kind = model.checks[check, 0]
+    index = model.checks[check, 1]
+    centre = row(arm.centres, index)
+    reach = max(within, 0.0) + model.hulls.balls[index, 3]
+    if kind == SELF:
+        other = model.checks[check, 2]
+        apart = add(centre, -1.0, row(arm.centres, other))
+        return dot(apart, apart) > (reach + model.hulls.balls[other, 3]) ** 2
+    return kind == OBSTACLES and _distance_to_box(model.boxes.boxes, 0, centre) > reach
+
+
 @borrowing
 def scan(
     model: CollisionModel,
     check: int,
-    poses: Array,
+    arm: Workspace,
     within: float,
     most: int,
     findings: Array,
-    scratch: Array,
-    too_late: Array,
 ) -> int:
     """Find what one check has closer than ``within`` m, and return the count.
 
     Args:
-        poses: Of the links, (L, 4, 4).
         most: Only so many of the closest are kept. If it is 1, the depth of an overlap is not worked out.
         findings: Written to, (rows, FINDING_COLUMNS), as far as the rows go.
-        too_late: (1,); once it is true the scan ends, and its result means nothing.
     """
     kind = model.checks[check, 0]
     index = model.checks[check, 1]
     other = model.checks[check, 2]
+    poses, centres, scratch, too_late = arm
     if kind == OBSTACLES:
-        return _scan_obstacles(model, index, poses, within, most, findings, scratch, too_late)
+        centre = row(centres, index)
+        return _scan_obstacles(model, index, poses, centre, within, most, findings, scratch, too_late)
     pose = poses[model.hull_link[index]]
     if kind == REGION:
         hull = placed(model.hulls, index, pose)
@@ -274,16 +332,16 @@ def nearest_contacts(
     """See ``CollisionChecker.nearest``."""
     distances = np.empty((len(positions), 3))
     culprits = np.full((len(positions), 3, 2), -1)
-    poses = np.empty((len(model.tree.parent), 4, 4))
+    arm = workspace(model, too_late)
     findings = np.empty((1, FINDING_COLUMNS))
-    scratch = np.zeros(SCRATCH_SHAPE)
     for n in range(len(positions)):
-        place_links(model.tree, positions[n], poses)
+        place_arm(model, positions[n], arm)
         for kind in range(3):
             distances[n, kind] = within[kind]
         for check in range(len(model.checks)):
             kind = model.checks[check, 0]
-            if scan(model, check, poses, distances[n, kind], 1, findings, scratch, too_late):
+            least = distances[n, kind]
+            if not is_far(model, check, arm, least) and scan(model, check, arm, least, 1, findings):
                 distances[n, kind] = findings[0, DISTANCE]
                 culprits[n, kind, 0] = check
                 culprits[n, kind, 1] = int(findings[0, OTHER])
@@ -306,32 +364,48 @@ def all_contacts(
     If the count that it returns exceeds the arrays, call again with longer ones.
 
     Args:
-        keys: Filled with each finding's sample and check, (rows, 2).
+        keys: Filled, (KEY_ROWS, rows).
         findings: Filled, (rows, FINDING_COLUMNS).
-        gradients: d distance / dq is added to these, (rows, D).
+        gradients: Filled with d distance / dq, (rows, D).
     """
-    poses = np.empty((len(model.tree.parent), 4, 4))
-    scratch = np.zeros(SCRATCH_SHAPE)
+    arm = workspace(model, too_late)
     count = 0
     for n in range(len(positions)):
-        place_links(model.tree, positions[n], poses)
+        place_arm(model, positions[n], arm)
         for check in range(len(model.checks)):
             kind = model.checks[check, 0]
+            if is_far(model, check, arm, within[kind]):
+                continue
             first = min(count, len(findings))
-            count += scan(model, check, poses, within[kind], most, findings[first:], scratch, too_late)
+            count += scan(model, check, arm, within[kind], most, findings[first:])
             for slot in range(first, min(count, len(findings))):
-                keys[slot, 0] = n
-                keys[slot, 1] = check
-                normal = _vector(findings, slot, NORMAL)
-                point = _vector(findings, slot, POINT)
-                link = model.hull_link[model.checks[check, 1]]
-                add_gradient(model.tree, poses, link, point, normal, gradients[slot])
-                if kind == OBSTACLES:
-                    _add_allowance_gradient(model, int(findings[slot, OTHER]), link, poses, gradients[slot])
-                elif kind == SELF:
-                    other_link = model.hull_link[model.checks[check, 2]]
-                    add_gradient(model.tree, poses, other_link, point, scale(-1.0, normal), gradients[slot])
+                other = int(findings[slot, OTHER])
+                keys[KEY_SAMPLE, slot] = n
+                keys[KEY_CHECK, slot] = check
+                keys[KEY_KIND, slot] = kind
+                keys[KEY_HULL, slot] = model.checks[check, 1]
+                keys[KEY_OTHER, slot] = other
+                keys[KEY_OBSTACLE, slot] = model.solid_shape[other] if kind == OBSTACLES else -1
+                _write_gradient(model, check, arm.poses, findings, slot, gradients[slot])
     return count
+
+
+@borrowing
+def _write_gradient(
+    model: CollisionModel, check: int, poses: Array, findings: Array, slot: int, gradient: Array
+) -> None:
+    for joint in range(len(gradient)):
+        gradient[joint] = 0.0
+    kind = model.checks[check, 0]
+    normal = _vector(findings, slot, NORMAL)
+    point = _vector(findings, slot, POINT)
+    link = model.hull_link[model.checks[check, 1]]
+    add_gradient(model.tree, poses, link, point, normal, gradient)
+    if kind == OBSTACLES:
+        _add_allowance_gradient(model, int(findings[slot, OTHER]), link, poses, gradient)
+    elif kind == SELF:
+        other_link = model.hull_link[model.checks[check, 2]]
+        add_gradient(model.tree, poses, other_link, point, scale(-1.0, normal), gradient)
 
 
 @compiled

@@ -9,7 +9,8 @@ import numpy as np
 from cml_robot.collision.contact_kernels import OBSTACLES, REGION, SELF, CollisionModel
 from cml_robot.collision.zones import ContactZone, pack_zones
 from cml_robot.errors import InputError
-from cml_robot.geometry.box_tree import BoxTree, box_tree
+from cml_robot.geometry.bound_kernels import posed_boxes
+from cml_robot.geometry.box_tree import BoxTree, box_tree, flat_tree
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
 from cml_robot.geometry.solids import PackedSolids, pack_solids
 from cml_robot.robot.robot import Robot
@@ -17,6 +18,8 @@ from cml_robot.robot.self_collision import rigid_groups
 from cml_robot.scene.scene import Region, Scene
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import suggest
+
+_FEW_SOLIDS = 32
 
 
 def build_model(
@@ -37,13 +40,14 @@ def build_model(
 
     touchable = np.zeros((len(shapes), len(robot.link_names)), dtype=bool)
     for index, shape in enumerate(shapes):
-        touchable[index, _touching_links(robot, scene, shape)] = True
+        for link in _touching_links(robot, scene, shape):
+            touchable[index, link] = True
 
     shape_pose = _poses(shapes)
     return CollisionModel(
         tree=robot.tree,
         hulls=robot.solids,
-        hull_link=np.array([hull.link for hull in robot.hulls], dtype=np.int64),
+        hull_link=robot.hull_links,
         solids=solids,
         solid_shape=solid_shape,
         shape_pose=shape_pose,
@@ -62,11 +66,19 @@ def _poses(shapes: Sequence[Shape]) -> Array:
 
 def _checks(robot: Robot, scene: Scene) -> Array:
     """The rows (C, 3) of ``CollisionModel.checks``."""
-    checks = [(OBSTACLES, hull, 0) for hull in range(len(robot.hulls)) if scene.obstacles]
-    checks += [(SELF, first, second) for first, second in robot.self_pairs.tolist()]
+    hull_count = len(robot.hulls) if scene.obstacles else 0
+    parts = [_of_kind(OBSTACLES, np.arange(hull_count), 0), _of_kind(SELF, *robot.self_pairs.T)]
     for index, region in enumerate(scene.regions):
-        checks += [(REGION, hull, index) for hull in _confined_hulls(robot, scene, region)]
-    return np.array(checks, dtype=np.int64).reshape(-1, 3)
+        parts.append(_of_kind(REGION, np.array(_confined_hulls(robot, scene, region)), index))
+    return np.concatenate(parts)
+
+
+def _of_kind(kind: int, hulls: Array, others: Array | int) -> Array:
+    checks = np.empty((len(hulls), 3), dtype=np.int64)
+    checks[:, 0] = kind
+    checks[:, 1] = hulls
+    checks[:, 2] = others
+    return checks
 
 
 def _touching_links(robot: Robot, scene: Scene, shape: Shape) -> list[int]:
@@ -112,10 +124,7 @@ def _bounding_boxes(solids: PackedSolids, poses: Array) -> BoxTree:
     """The tree of base-frame boxes round solids at ``poses`` (P, 4, 4)."""
     if not len(poses):
         return box_tree(np.zeros((0, 3)), np.zeros((0, 3)))
-    vertex_poses = np.repeat(poses, np.diff(solids.offsets), axis=0)
-    points = np.einsum("nij,nj->ni", vertex_poses[:, :3, :3], solids.vertices) + vertex_poses[:, :3, 3]
-    rounding = solids.rounding.sum(axis=1, keepdims=True)
-    first_vertices = solids.offsets[:-1]
-    lower = np.minimum.reduceat(points, first_vertices) - rounding
-    upper = np.maximum.reduceat(points, first_vertices) + rounding
-    return box_tree(lower, upper)
+    boxes = posed_boxes(solids.vertices, solids.offsets, solids.rounding, poses)
+    lower = boxes[:, :3]
+    upper = boxes[:, 3:]
+    return box_tree(lower, upper) if len(poses) > _FEW_SOLIDS else flat_tree(lower, upper)

@@ -12,9 +12,9 @@ from cml_robot.util.arrays import Array
 class BoxTree(NamedTuple):
     """Nodes in depth-first order: to enter node i go to i + 1, to pass it by go to skip[i]."""
 
-    boxes: Array  # (2P - 1, 6): lower and upper corner
-    skip: Array  # (2P - 1,)
-    item: Array  # (2P - 1,): which of the P boxes a leaf holds; -1 on other nodes
+    boxes: Array  # (nodes, 6): lower and upper corner
+    skip: Array  # (nodes,)
+    item: Array  # (nodes,): which of the P boxes a leaf holds; -1 on other nodes
 
 
 def box_tree(lower: Array, upper: Array) -> BoxTree:
@@ -56,3 +56,16 @@ def box_tree(lower: Array, upper: Array) -> BoxTree:
         tree.boxes[nodes, :3] = np.minimum(first[:, :3], second[:, :3])
         tree.boxes[nodes, 3:] = np.maximum(first[:, 3:], second[:, 3:])
     return tree
+
+
+def flat_tree(lower: Array, upper: Array) -> BoxTree:
+    """One box round one or more leaves. A few boxes are quicker to try in turn than to sort."""
+    count = len(lower)
+    boxes = np.empty((count + 1, 6))
+    boxes[0, :3] = lower.min(axis=0)
+    boxes[0, 3:] = upper.max(axis=0)
+    boxes[1:, :3] = lower
+    boxes[1:, 3:] = upper
+    skip = np.arange(1, count + 2)
+    skip[0] = count + 1
+    return BoxTree(boxes, skip, np.arange(-1, count))

@@ -178,18 +178,19 @@ def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, Vector
 @bulky
 def _reduce(simplex: Array, count: int) -> int:
     """Keep only the rows that span the point nearest the origin, set their weights, and return their count."""
-    # With fewer than three rows, one is repeated to make a triangle.
+    if count == 1:
+        simplex[0, _WEIGHT] = 1.0
+        return 1
     a = row(simplex, 0)
-    b = row(simplex, min(count - 1, 1))
-    c = row(simplex, 2 if count > 2 else 0)
+    b = row(simplex, 1)
+    c = row(simplex, 2)
     d = row(simplex, 3)
-    weights = (1.0, 0.0, 0.0, 0.0)
-    if count < 4:
+    if count == 2:
+        t = _nearest_on_edge(a, b)
+        weights = (1 - t, t, 0.0, 0.0)
+    elif count == 3:
         _, w = _nearest_on_triangle(a, b, c)
-        if count == 2:
-            weights = (w[0] + w[2], w[1], 0.0, 0.0)
-        elif count == 3:
-            weights = (w[0], w[1], w[2], 0.0)
+        weights = (w[0], w[1], w[2], 0.0)
     else:
         # The signed volume between the origin and the face opposite each corner.
         volume_a = dot(b, cross(c, d))
@@ -285,7 +286,10 @@ def penetration(a: Placed, b: Placed, normal: Vector, simplex: Array) -> tuple[f
         # Just outside, the distance's normal points along a shorter way out.
         shift = scale(0.002 - depth - ball_radius(a) - ball_radius(b), normal)
         outside, normal, witness = separation(a, b, normal, shift, np.inf, simplex)
-        depth = outside - dot(normal, shift)
+        gain = outside - dot(normal, shift) - depth
+        depth += gain
+        if gain < 1e-5:
+            break
     return depth, normal, witness
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array, finite_array
@@ -23,10 +22,17 @@ def unit_quaternion(values: Any, what: str = "orientation") -> Array:
 
 def pose_matrix(position: Any, orientation: Any) -> Array:
     """Pose (4, 4) from a position (3,) and a quaternion (4,)."""
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_quat(np.array(orientation, dtype=float)).as_matrix()
-    pose[:3, 3] = position
-    return pose
+    # Written out, as a SciPy Rotation for each obstacle would be a tenth of a plan's time.
+    x, y, z, w = map(float, orientation)
+    scale = 2 / (x * x + y * y + z * z + w * w)
+    return np.array(
+        [
+            [1 - scale * (y * y + z * z), scale * (x * y - z * w), scale * (x * z + y * w), position[0]],
+            [scale * (x * y + z * w), 1 - scale * (x * x + z * z), scale * (y * z - x * w), position[1]],
+            [scale * (x * z - y * w), scale * (y * z + x * w), 1 - scale * (x * x + y * y), position[2]],
+            [0.0, 0.0, 0.0, 1.0],
+        ]
+    )
 
 
 def transform(pose: Array, points: Array) -> Array:

@@ -13,6 +13,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, QhullError
 
+from cml_robot.geometry.bound_kernels import local_bounds
 from cml_robot.geometry.support_tables import support_table
 from cml_robot.util.arrays import Array
 
@@ -51,6 +52,7 @@ class PackedSolids(NamedTuple):
     offsets: Array  # (P + 1,), where each solid's vertices begin
     rounding: Array  # (P, 2): disc and radius
     balls: Array  # (P, 4): centre and radius of a bounding ball
+    extents: Array  # (P, 3): half the edges of a box with that centre, round all but the solid's ball
     tables: Array  # the support tables, one after another
     table_offsets: Array  # (P + 1,)
 
@@ -59,22 +61,15 @@ def pack_solids(solids: Sequence[Solid], with_tables: bool = False) -> PackedSol
     """Lay solids out for compiled code. Support tables take a millisecond each, and pay for solids that are kept."""
     counts = [len(solid.vertices) for solid in solids]
     offsets = np.cumsum([0, *counts], dtype=np.int64)
-    vertices = np.concatenate([np.zeros((0, 3)), *(solid.vertices for solid in solids)])
+    vertices = np.ascontiguousarray(np.concatenate([np.zeros((0, 3)), *(solid.vertices for solid in solids)]))
     rounding = np.array([(solid.disc, solid.radius) for solid in solids], dtype=float).reshape(-1, 2)
-    balls = np.zeros((len(solids), 4))
-    if solids:
-        first = offsets[:-1]
-        balls[:, :3] = (np.minimum.reduceat(vertices, first) + np.maximum.reduceat(vertices, first)) / 2
-        spokes = np.linalg.norm(vertices - np.repeat(balls[:, :3], counts, axis=0), axis=1)
-        balls[:, 3] = np.maximum.reduceat(spokes, first) + rounding.sum(axis=1)
+    balls, extents = local_bounds(vertices, offsets, rounding)
     tables = [np.zeros(0, dtype=np.uint32)]
     table_offsets = np.zeros(len(solids) + 1, dtype=np.int64)
     if with_tables:
         tables += [solid.table for solid in solids]
         table_offsets = np.cumsum([len(table) for table in tables], dtype=np.int64)
-    return PackedSolids(
-        np.ascontiguousarray(vertices), offsets, rounding, balls, np.concatenate(tables), table_offsets
-    )
+    return PackedSolids(vertices, offsets, rounding, balls, extents, np.concatenate(tables), table_offsets)
 
 
 def box_solid(size: Sequence[float]) -> Solid:

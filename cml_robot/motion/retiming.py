@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
 from cml_robot.motion.limits import Limits
-from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
+from cml_robot.motion.trajectory import Trajectory
+from cml_robot.motion.trajectory_kernels import paced_slowness, slowed, timed_knots
 from cml_robot.util.arrays import Array
 
 _KNOTS_PER_SPAN = 4
@@ -19,6 +19,17 @@ _HEADROOM = 1.02  # on each slowing, so that the loop ends
 _SLOWINGS = 30
 _HURRIES = 1.12 ** np.arange(20)  # factors on the pace, which make up for where limits slow a motion
 _JOINING_KNOTS = 16  # over which the slowness goes from that of a moving end to the pace
+
+
+def _gaussian(sigma: float) -> Array:
+    """Weights that sum to 1, over four standard deviations of ``sigma`` knots on each side."""
+    offsets = np.arange(-4 * sigma, 4 * sigma + 1)
+    weights = np.exp(-0.5 * (offsets / sigma) ** 2)
+    return weights / weights.sum()
+
+
+_PACE_SMOOTHING = _gaussian(1.5)
+_SLOWING_SMOOTHING = _gaussian(2.0)
 
 
 class EndSlowness(NamedTuple):
@@ -33,17 +44,12 @@ AT_REST = EndSlowness()
 
 def knot_phases(count: int) -> Array:
     """The evenly spaced phases at which a trajectory along ``count`` control points has its knots."""
-    return np.linspace(0, 1, _KNOTS_PER_SPAN * (count - spline.DEGREE) + 1)
+    return spline.even_phases(_KNOTS_PER_SPAN * (count - spline.DEGREE) + 1)
 
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
     """(K - 1,): how many times slower each piece would have to run to meet the limits; at most 1 if it does."""
-    ratios = []
-    for order, limit in enumerate(limits.rates, start=1):
-        peaks = trajectory.peaks(order)
-        share_of_limit = (peaks / limit).max(axis=1)
-        ratios.append(share_of_limit ** (1 / order))
-    return np.max(ratios, axis=0)
+    return trajectory.overloads(limits.rates)
 
 
 def retime(
@@ -58,8 +64,7 @@ def retime(
         PlanningError: If a moving end is too fast for the limits.
     """
     phases = knot_phases(len(control))
-    curve = spline.curve(control)
-    path = np.stack([curve(phases, order) for order in range(3)])
+    path = spline.derivatives(control, phases)
     # The spline meets its ends only up to rounding.
     for end, end_slowness in zip((0, -1), ends):
         path[0, end] = control[end]
@@ -67,18 +72,14 @@ def retime(
             path[1:, end] = 0.0
 
     # The state is the slowness dt/dphase at each knot. Smoothing it keeps the total time.
-    edges = np.clip(np.r_[phases - phases[1] / 2, 1], 0, 1)
-    times_at_edges = np.interp(edges, np.linspace(0, 1, len(pace)), pace)
-    slowness = np.diff(times_at_edges) / np.diff(edges)
-    slowness = gaussian_filter1d(np.maximum(slowness, 1e-3), sigma=1.5, mode="mirror")
+    slowness = paced_slowness(np.array(pace, dtype=float), len(phases), _PACE_SMOOTHING)
     for _ in range(_SLOWINGS):
-        trajectory = _timed(path, _joined_to_ends(slowness, ends), joint_names)
+        stamps, velocities, accelerations = timed_knots(path, _joined_to_ends(slowness, ends))
+        trajectory = Trajectory(joint_names, stamps, path[0], velocities, accelerations)
         excess = overload(trajectory, limits)
         if excess.max() <= 1:
             return trajectory
-        slowing = np.where(excess > 1, np.minimum(excess, 4) * _HEADROOM, 1.0)
-        widened = maximum_filter1d(np.r_[np.log(slowing), 0], size=7)
-        slowness = slowness * np.exp(gaussian_filter1d(widened, sigma=2.0, mode="nearest"))
+        slowness = slowed(slowness, excess, _HEADROOM, _SLOWING_SMOOTHING)
     if ends != AT_REST:
         raise PlanningError("the path cannot be joined at that speed within the robot's limits")
     return trajectory.scaled(1 / (excess.max() * _HEADROOM))
@@ -86,6 +87,8 @@ def retime(
 
 def _joined_to_ends(slowness: Array, ends: EndSlowness) -> Array:
     """The slowness (K,), but constant over the first piece from each moving end, and eased in from there."""
+    if ends == AT_REST:
+        return slowness
     joining = min(_JOINING_KNOTS, len(slowness) // 2 - 1)
     u = np.clip((np.arange(len(slowness)) - 1) / joining, 0, 1)
     share_of_start = 1 - u**2 * (3 - 2 * u)
@@ -130,20 +133,3 @@ def _too_short(duration: float, shortest: float) -> PlanningError:
     return PlanningError(
         f"a duration of {duration:g} s is beyond the robot's limits; the motion needs about {shortest:.2f} s"
     )
-
-
-def _timed(path: Array, slowness: Array, joint_names: Sequence[str]) -> Trajectory:
-    """Knots from q, q', q'' (3, K, D) and τ = dt/dphase (K,): q̇ = q'/τ and q̈ = (q'' - q' τ'/τ)/τ²."""
-    step = 1 / (len(slowness) - 1)
-    growth = np.gradient(np.log(slowness), step)
-    slope = growth * slowness
-    # The exact integral of the cubic through τ and τ', so that times and velocities agree.
-    trapezoids = step * (slowness[:-1] + slowness[1:]) / 2
-    durations = np.maximum(trapezoids - step**2 * np.diff(slope) / 12, trapezoids / 2)
-    stamps = np.r_[0, np.cumsum(np.round(durations * NANOSECONDS))]
-
-    positions, tangents, curvatures = path
-    tau = slowness[:, None]
-    velocities = tangents / tau
-    accelerations = (curvatures - tangents * growth[:, None]) / tau**2 + 0.0  # the sum turns -0.0 into 0.0
-    return Trajectory(joint_names, stamps, positions, velocities, accelerations)

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
 from scipy.interpolate import BSpline
 
+from cml_robot.motion.spline_kernels import ORDER, basis_at, combine
 from cml_robot.util.arrays import Array
 
 DEGREE = 5
 REST = 3  # this many equal control points at an end make velocity and acceleration zero there
+
+
+@lru_cache(maxsize=256)
+def even_phases(count: int) -> Array:
+    """(count,), from 0 to 1. The array is shared, so it is read-only."""
+    phases = np.linspace(0, 1, count)
+    phases.setflags(write=False)
+    return phases
 
 
 def knots(count: int) -> Array:
@@ -33,7 +43,7 @@ def initial_control(count: int, position: Array, velocity: Array, acceleration: 
     span = 1 / (count - DEGREE)
     first_step = velocity * span / DEGREE
     second_step = 2 * (first_step + acceleration * span**2 / (DEGREE * (DEGREE - 1)))
-    return position + np.cumsum([np.zeros(len(position)), first_step, second_step], axis=0)
+    return np.array([position, position + first_step, position + (first_step + second_step)])
 
 
 def local_basis(count: int, phases: Array, derivative: int = 0) -> tuple[Array, Array]:
@@ -42,11 +52,17 @@ def local_basis(count: int, phases: Array, derivative: int = 0) -> tuple[Array, 
     Returns:
         ``first`` (N,) and ``weights`` (N, 6).
     """
-    first = np.minimum((phases * (count - DEGREE)).astype(int), count - DEGREE - 1)
-    # Six consecutive control points differ modulo 6, so one six-column spline evaluates them all.
-    values = _comb(count)(phases, derivative)
-    columns = (first[:, None] + np.arange(DEGREE + 1)) % (DEGREE + 1)
-    return first, np.take_along_axis(values, columns, axis=1)
+    return basis_at(_polynomials(count, derivative), np.array(phases, dtype=float))
+
+
+def evaluate(control: Array, phases: Array, derivative: int = 0) -> Array:
+    """A derivative (N, D) of the spline with control points (M, D), at phases (N,)."""
+    return combine(*local_basis(len(control), phases, derivative), np.array(control, dtype=float, order="C"))
+
+
+def derivatives(control: Array, phases: Array) -> Array:
+    """The spline and its first two derivatives at phases (N,), as (3, N, D)."""
+    return np.array([evaluate(control, phases, order) for order in range(3)])
 
 
 def basis(count: int, phases: Array, derivative: int = 0) -> Array:
@@ -54,6 +70,16 @@ def basis(count: int, phases: Array, derivative: int = 0) -> Array:
     return curve(np.eye(count))(phases, derivative)
 
 
-@lru_cache(maxsize=32)
-def _comb(count: int) -> BSpline:
-    return curve(np.eye(DEGREE + 1)[np.arange(count) % (DEGREE + 1)])
+@lru_cache(maxsize=256)
+def _polynomials(count: int, derivative: int) -> Array:
+    """(spans, powers, 6): the Taylor series of each local weight, in the share of its span."""
+    spans = count - DEGREE
+    # Six consecutive control points differ modulo 6, so one six-column spline evaluates them all.
+    comb = curve(np.eye(ORDER)[np.arange(count) % ORDER])
+    columns = (np.arange(spans)[:, None] + np.arange(ORDER)) % ORDER
+    beginnings = knots(count)[DEGREE:count]
+    polynomials = np.zeros((spans, ORDER, ORDER))
+    for power in range(ORDER - derivative):
+        values = np.take_along_axis(comb(beginnings, derivative + power), columns, axis=1)
+        polynomials[:, power] = values / (math.factorial(power) * spans**power)
+    return polynomials

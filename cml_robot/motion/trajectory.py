@@ -12,6 +12,7 @@ from scipy.interpolate import PPoly
 from scipy.special import comb
 
 from cml_robot.errors import InputError
+from cml_robot.motion.trajectory_kernels import derivative_bounds, first_excess, overloads, quintics
 from cml_robot.util.archive import reading
 from cml_robot.util.arrays import Array, fingerprint, finite_array, positive
 
@@ -39,7 +40,7 @@ class Trajectory:
 
     def __post_init__(self) -> None:
         stamps = np.array(self.nanoseconds, dtype=np.int64)
-        if stamps.ndim != 1 or len(stamps) < 2 or stamps[0] < 0 or (np.diff(stamps) <= 0).any():
+        if stamps.ndim != 1 or len(stamps) < 2 or stamps[0] < 0 or (stamps[1:] <= stamps[:-1]).any():
             raise InputError(
                 "a trajectory needs two or more points whose times strictly increase from 0 or later"
             )
@@ -78,19 +79,11 @@ class Trajectory:
     @cached_property
     def coefficients(self) -> Array:
         """(K - 1, 6, D): piece k is the sum of coefficients[k, i] uⁱ, with u from 0 to 1."""
-        spans = (np.diff(self.nanoseconds) / NANOSECONDS)[:, None]
-        # Derivatives in u at the beginning (0) and the end (1) of each piece.
-        p0 = self.positions[:-1]
-        v0 = self.velocities[:-1] * spans
-        a0 = self.accelerations[:-1] * spans**2
-        rise = np.diff(self.positions, axis=0)
-        v1 = self.velocities[1:] * spans
-        a1 = self.accelerations[1:] * spans**2
+        return quintics(self._spans, self.positions, self.velocities, self.accelerations)
 
-        cubic = 10 * rise - 6 * v0 - 4 * v1 - 1.5 * a0 + 0.5 * a1
-        quartic = -15 * rise + 8 * v0 + 7 * v1 + 1.5 * a0 - a1
-        quintic = 6 * rise - 3 * v0 - 3 * v1 - 0.5 * a0 + 0.5 * a1
-        return np.stack([p0, v0, a0 / 2, cubic, quartic, quintic], axis=1)
+    @cached_property
+    def _spans(self) -> Array:
+        return (self.nanoseconds[1:] - self.nanoseconds[:-1]) / NANOSECONDS
 
     @cached_property
     def _polynomial(self) -> PPoly:
@@ -117,17 +110,19 @@ class Trajectory:
         lower, upper = self._bounds[derivative]
         return np.maximum(-lower, upper)
 
+    def overloads(self, rates: Sequence[Array]) -> Array:
+        """(K - 1,): how many times slower each piece would have to run to keep three derivatives within ``rates``."""
+        return overloads(self._bounds, np.array(rates, dtype=float).reshape(3, len(self.joint_names)))
+
+    def first_excess(self, lower: Array, upper: Array) -> tuple[int, int, int] | None:
+        """The derivative, piece and joint that are first not proved within limits (4, D) on q and three derivatives."""
+        shape = (len(self._bounds), len(self.joint_names))
+        found = first_excess(self._bounds, lower.reshape(shape), upper.reshape(shape))
+        return found if found[0] >= 0 else None
+
     @cached_property
-    def _bounds(self) -> list[tuple[Array, Array]]:
-        pieces, powers, joints = self.coefficients.shape
-        by_power = self.coefficients.transpose(1, 0, 2).reshape(powers, -1)
-        spans = np.diff(self.times)[:, None]
-        bounds = []
-        for derivative, matrix in enumerate(_HULLS):
-            hull = (matrix @ by_power).reshape(-1, pieces, joints)
-            scale = spans**derivative
-            bounds.append((hull.min(axis=0) / scale, hull.max(axis=0) / scale))
-        return bounds
+    def _bounds(self) -> Array:
+        return derivative_bounds(self._spans, self.coefficients, _HULLS, _HULL_STARTS)
 
     def scaled(self, speed: float) -> Trajectory:
         """The same path at ``speed`` times the pace."""
@@ -189,4 +184,6 @@ def _hull_matrix(derivative: int, parts: int = 4) -> Array:
     return np.concatenate([to_bezier @ shift @ differentiate for shift in shifts])
 
 
-_HULLS = [_hull_matrix(derivative) for derivative in range(4)]
+_HULL_MATRICES = [_hull_matrix(derivative) for derivative in range(4)]
+_HULLS = np.concatenate(_HULL_MATRICES)
+_HULL_STARTS = np.cumsum([0, *map(len, _HULL_MATRICES)])

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from cml_robot.collision.checker import CollisionChecker
+from cml_robot.optim.banded import BandedQp
 from cml_robot.optim.qp import BoxedQp
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.optim.sqp import Constraints, Linearisation, combined, minimise
@@ -93,12 +94,11 @@ class Hinge:
             widths = np.full(len(near_scenes), width)
             rows.append((near_scenes, widths, distances[is_near], phases, gradients[is_near]))
         scenes, widths, distances, phases, gradients = map(np.concatenate, zip(*rows))
-        return SampledDistances(
-            scenes, widths, distances, spline_rows(self._clearance.count, phases, gradients)
-        )
+        jacobian = spline_rows(distances, self._clearance.count, phases, gradients).jacobian(self._size)
+        return SampledDistances(scenes, widths, distances, jacobian)
 
     def bend(
-        self, qp: BoxedQp, constraints: Sequence[Constraint], start: Array, weight: float
+        self, qp: BandedQp, constraints: Sequence[Constraint], start: Array, weight: float
     ) -> Array | None:
         """A local minimum (M·D,) from ``start`` that keeps the nominal clearance and the constraints, or None.
 
@@ -127,7 +127,7 @@ class Hinge:
         np.maximum.at(depths, near.scenes, 1 - near.distances / near.widths)
         return depths
 
-    def _with_slacks(self, qp: BoxedQp, count: int, weight: float) -> BoxedQp:
+    def _with_slacks(self, qp: BandedQp, count: int, weight: float) -> BoxedQp:
         """With ``count`` variables s after the control points."""
         band = np.zeros((len(qp.cost.band), self._size + count))
         band[:, : self._size] = qp.cost.band

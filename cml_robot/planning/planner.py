@@ -1,19 +1,22 @@
-"""The one ``plan`` that the library, the command, the nodes and the benchmarks all call."""
+"""The one planner that the library, the command, the nodes and the benchmarks all call."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cml_robot.errors import PlanningError
+from cml_robot.geometry.shapes import Shape
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.chance_constrained import ChanceConstrainedPlanner, Segments
+from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.risk_samples import Samples
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import JoinedMotion
 from cml_robot.planning.steps import SolvedSteps, as_steps
-from cml_robot.planning.task import Task
+from cml_robot.planning.task import Task, ToolGoal
 from cml_robot.planning.warming import is_warm, warm_up
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
@@ -21,10 +24,11 @@ from cml_robot.safety.handling import Handling
 from cml_robot.safety.plan import Plan
 from cml_robot.safety.risk import RiskBound
 from cml_robot.safety.stages import Stage, certify_stages, find_stages
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.plausibility import scale_notes
 from cml_robot.scene.scene import DEFAULT_RISK, Scene
 from cml_robot.util import deadline
-from cml_robot.util.arrays import positive
+from cml_robot.util.arrays import Array, positive
 from cml_robot.util.threads import single_threaded
 
 DEFAULT_BUDGET = 5.0  # s
@@ -57,35 +61,84 @@ def plan(task: Task | Sequence[Task], *, budget: float = DEFAULT_BUDGET, seed: i
     Raises:
         PlanningError: If no motion was proved safe. It names the link, the obstacle and the time.
     """
-    return plan_steps(as_steps(task), budget, seed).plan
+    return Planner(task).plan(budget=budget, seed=seed)
+
+
+class Planner:
+    """Plans one task again and again, as its scene or its ends change. One thread may use it at a time.
+
+    It keeps the collision model while the scene stays, and the cost while the ends do. Each search starts from the
+    last plan, so it is quick after a small change, and tends to pass obstacles on the same sides.
+    """
+
+    def __init__(self, task: Task | Sequence[Task]) -> None:
+        self._steps = as_steps(task)
+        self._handling = _handling_before(self._steps)
+        self._memories = [StepMemory() for _ in self._steps]
+
+    def plan(
+        self,
+        *,
+        obstacles: Sequence[Shape] | None = None,
+        objects: Sequence[SceneObject] | None = None,
+        start: Array | Sequence[float] | None = None,
+        goal: Array | Sequence[float] | ToolGoal | None = None,
+        budget: float = DEFAULT_BUDGET,
+        seed: int = 0,
+    ) -> Plan:
+        """As ``plan``. The first four arguments replace the task's, for this call and later ones; None keeps it.
+
+        Among steps, ``start`` is that of the first and ``goal`` that of the last.
+        """
+        in_scene = _given(obstacles=obstacles, objects=objects)
+        changes = [dict(in_scene) for _ in self._steps]
+        changes[0] |= _given(start=start)
+        changes[-1] |= _given(goal=goal)
+        self._steps = [replace(task, **own) if own else task for task, own in zip(self._steps, changes)]
+        if in_scene:
+            self._handling = _handling_before(self._steps)
+        return self._planned(budget, seed).plan
+
+    def _planned(self, budget: float, seed: int) -> Planned:
+        budget = positive(budget, "budget", allow_zero=True)
+        is_uncertain = self._handling.scene.is_uncertain
+        if not is_warm(is_uncertain):
+            warm_up(self._handling.robot, is_uncertain)
+        try:
+            with deadline.within(budget + GRACE), single_threaded():
+                return _plan(self._steps, self._handling, self._memories, budget, seed)
+        except deadline.OutOfTime:
+            raise PlanningError(
+                f"the budget of {budget:g} s ran out before a motion was proved clear; "
+                "allow more, or give meshes fewer faces"
+            ) from None
 
 
 def plan_steps(steps: Sequence[Task], budget: float = DEFAULT_BUDGET, seed: int = 0) -> Planned:
     """``plan``, with what a report wants to know besides."""
-    budget = positive(budget, "budget", allow_zero=True)
-    first = steps[0]
-    handling = Handling.before(first.robot, first.scene, [event for task in steps for event in task.gripper])
-    if not is_warm(first.scene.is_uncertain):
-        warm_up(handling.robot, first.scene.is_uncertain)
-    try:
-        with deadline.within(budget + GRACE), single_threaded():
-            return _plan(steps, handling, budget, seed)
-    except deadline.OutOfTime:
-        raise PlanningError(
-            f"the budget of {budget:g} s ran out before a motion was proved clear; "
-            "allow more, or give meshes fewer faces"
-        ) from None
+    return Planner(steps)._planned(budget, seed)
 
 
-def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -> Planned:
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _handling_before(steps: Sequence[Task]) -> Handling:
+    events = [event for task in steps for event in task.gripper]
+    return Handling.before(steps[0].robot, steps[0].scene, events)
+
+
+def _plan(
+    steps: Sequence[Task], handling: Handling, memories: Sequence[StepMemory], budget: float, seed: int
+) -> Planned:
     began = time.perf_counter()
     robot = steps[0].robot
-    scene = steps[0].scene
+    scene = handling.scene
     solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
     if scene.is_uncertain:
-        solved, segments, risk = _solve_with_risk(steps, handling, solver)
+        solved, segments, risk = _solve_with_risk(steps, handling, solver, memories)
     else:
-        solved = SolvedSteps(steps, handling, solver)
+        solved = SolvedSteps(steps, handling, solver, memories)
         segments = solved.segments
         risk = None
 
@@ -112,13 +165,13 @@ def _plan(steps: Sequence[Task], handling: Handling, budget: float, seed: int) -
 
 
 def _solve_with_risk(
-    steps: Sequence[Task], handling: Handling, solver: SegmentSolver
+    steps: Sequence[Task], handling: Handling, solver: SegmentSolver, memories: Sequence[StepMemory]
 ) -> tuple[SolvedSteps, Segments, RiskBound]:
     """Solve for the poses as given, with carried objects padded, then bend the segments until the risk is met."""
     samples = Samples.draw(handling.scene, solver.seed)
     closings = sum(event.closes for task in steps for event in task.gripper)
     uncertainties = samples.uncertainties(closings)
-    solved = SolvedSteps(steps, replace(handling, uncertainties=uncertainties), solver)
+    solved = SolvedSteps(steps, replace(handling, uncertainties=uncertainties), solver, memories)
     handled = {stop.handled for sequence in solved.sequences for stop in sequence.stops}
     carried = {name: padding for name, padding in uncertainties.items() if name in handled}
 

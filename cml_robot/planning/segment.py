@@ -89,18 +89,18 @@ class SegmentSolver:
     expired: Callable[[], bool]
     most_attempts: float = np.inf
 
-    def solve(self, wanted: SegmentProblem) -> Segment:
-        """The first path that earns a certificate."""
+    def solve(self, wanted: SegmentProblem, guess: Array | None = None) -> Segment:
+        """The first path that earns a certificate. The control points ``guess`` (M, D) are tried first."""
         try:
-            return self._search(wanted)
+            return self._search(wanted, guess)
         except PlanningError as error:
             raise error.within(wanted.where) from None
 
-    def _search(self, wanted: SegmentProblem) -> Segment:
+    def _search(self, wanted: SegmentProblem, guess: Array | None) -> Segment:
         def is_over() -> bool:
             return search.attempts >= self.most_attempts or self.expired()
 
-        search = Search(wanted.problem, self.seed, is_over)
+        search = Search(wanted.problem, self.seed, is_over, guess)
         for path in search:
             trajectory = wanted.timed(path)  # no other path mends a duration that is too short
             with contextlib.suppress(PlanningError):

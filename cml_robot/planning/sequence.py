@@ -17,7 +17,8 @@ from cml_robot.motion.retiming import share_duration
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.ends import Ends, find_ends
 from cml_robot.planning.gripper_stops import GripperStop, find_gripper_stops
-from cml_robot.planning.imitation import Imitation, from_demonstrations, from_prior
+from cml_robot.planning.imitation import Imitation, from_prior
+from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.segment import Segment, SegmentProblem
 from cml_robot.planning.task import Task
 from cml_robot.reference.reference import Reference
@@ -89,7 +90,7 @@ class SegmentSequence:
         self.problems += self._motion(imitation.reference, imitation.objective)
 
     @classmethod
-    def as_shown(cls, task: Task, handling: Handling, seed: int) -> SegmentSequence:
+    def as_shown(cls, task: Task, handling: Handling, seed: int, memory: StepMemory) -> SegmentSequence:
         """For a task without objects, whose gripper works where it was shown to."""
         checker = handling.checker()
         ends = find_ends(task, checker, seed)
@@ -102,7 +103,7 @@ class SegmentSequence:
         # Between gripper events the motion stays as shown, so there new ends are blended in stretch by stretch.
         is_split = any(stop.end is None for stop in stops)
         start, goal = task.reference.positions[[0, -1]] if is_split else (ends.entry, ends.goal)
-        return cls(task, from_demonstrations(task, task.reference, start, goal), ends, stops, handling)
+        return cls(task, memory.following(task, task.reference, start, goal), ends, stops, handling)
 
     @property
     def last_position(self) -> Array:

@@ -10,6 +10,7 @@ from functools import reduce
 
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.planning.job import JobLayouts
+from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.segment import Segment, SegmentSolver
 from cml_robot.planning.sequence import JoinedMotion, SegmentSequence
 from cml_robot.planning.task import Task
@@ -54,8 +55,11 @@ class SolvedSteps:
         problems, segments: Of all the steps, in order.
     """
 
-    def __init__(self, steps: Sequence[Task], handling: Handling, solver: SegmentSolver) -> None:
+    def __init__(
+        self, steps: Sequence[Task], handling: Handling, solver: SegmentSolver, memories: Sequence[StepMemory]
+    ) -> None:
         self._steps = steps
+        self._memories = memories
         self._solver = solver
         self.sequences: list[SegmentSequence] = []
         self.segments: tuple[Segment, ...] = ()
@@ -86,19 +90,21 @@ class SolvedSteps:
         self, index: int, task: Task, handling: Handling
     ) -> tuple[SegmentSequence, tuple[Segment, ...]]:
         if len(self._steps) == 1:
-            return self._solve(task, handling)
+            return self._solve(task, handling, self._memories[index])
         name = step_name(self._steps, index)
         try:
             with located(name):
-                return self._solve(task, handling)
+                return self._solve(task, handling, self._memories[index])
         except PlanningError as refusal:
             raise refusal.within(f"{name}: ") from None
 
-    def _solve(self, task: Task, handling: Handling) -> tuple[SegmentSequence, tuple[Segment, ...]]:
+    def _solve(
+        self, task: Task, handling: Handling, memory: StepMemory
+    ) -> tuple[SegmentSequence, tuple[Segment, ...]]:
         solver = self._solver
         if not task.follows_objects:
-            sequence = SegmentSequence.as_shown(task, handling, solver.seed)
-            return sequence, _segments(sequence, solver)
+            sequence = SegmentSequence.as_shown(task, handling, solver.seed, memory)
+            return sequence, _segments(sequence, solver, memory)
         layouts = JobLayouts(task, handling, solver.seed)
         tried = []
         for sequence in itertools.islice(layouts, _LAYOUTS):
@@ -106,9 +112,15 @@ class SolvedSteps:
             if layouts.count == 1 or solver.expired():
                 break
             with contextlib.suppress(PlanningError):
-                return sequence, _segments(sequence, replace(solver, most_attempts=_BRIEF_ATTEMPTS))
-        return tried[0], _segments(tried[0], solver)
+                return sequence, _segments(sequence, replace(solver, most_attempts=_BRIEF_ATTEMPTS), memory)
+        return tried[0], _segments(tried[0], solver, memory)
 
 
-def _segments(sequence: SegmentSequence, solver: SegmentSolver) -> tuple[Segment, ...]:
-    return tuple(solver.solve(problem) for problem in sequence.problems)
+def _segments(sequence: SegmentSequence, solver: SegmentSolver, memory: StepMemory) -> tuple[Segment, ...]:
+    segments = []
+    for wanted in sequence.problems:
+        objective = wanted.problem.objective
+        segment = solver.solve(wanted, memory.guess(wanted.where, objective))
+        memory.keep(wanted.where, objective, segment.path)
+        segments.append(segment)
+    return tuple(segments)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.collision.checker import FAR, CollisionChecker, Contacts, by_kind
+from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
+from cml_robot.collision.contacts import Contacts
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.stages import Stage
 
@@ -56,7 +57,7 @@ def _batches(
 def _is_in_zone(checker: CollisionChecker, positions: np.ndarray, contacts: Contacts) -> np.ndarray:
     """(K,): whether a zone adds to the distance of each of the ``contacts``, found at ``positions`` (N, D)."""
     zones = checker.model.zones
-    links = checker.model.hull_link[checker.hulls(contacts.check)]
+    links = checker.model.hull_link[contacts.hull]
     shapes = checker.model.solid_shape[contacts.other]
     origins = checker.robot.link_poses(positions)[:, zones.frame][..., :3, 3]
     is_near = np.linalg.norm(origins - zones.centre, axis=2) < zones.outer

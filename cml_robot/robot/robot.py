@@ -223,6 +223,12 @@ class Robot:
         rows = [motion_bounds(self.tree, hull.link, hull.solid.reach, lower, upper) for hull in self.hulls]
         return np.array(rows).reshape(len(self.hulls), len(self.link_names))
 
+    @cached_property
+    def pair_motion_bounds(self) -> Array:
+        """(pairs, L): the same for the hulls of each of ``self_pairs`` against each other."""
+        first, second = self.hull_motion_bounds[self.self_pairs.T]
+        return np.where((first > 0) & (second > 0), 0, first + second)  # a joint above both moves them as one
+
     def _rows(self, positions: Array | Sequence[float]) -> Array:
         """Joint positions (..., D) as the contiguous (N, D) that compiled code takes."""
         rows = np.array(positions, dtype=float, order="C")

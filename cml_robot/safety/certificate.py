@@ -118,9 +118,11 @@ def swept_motion(checker: CollisionChecker, trajectory: Trajectory) -> SweptMoti
 
 def joint_travel(trajectory: Trajectory) -> Array:
     """(K, D): at each knot, the integral of a bound on speed that is constant on each piece."""
-    top_speeds = trajectory.peaks(1)
-    steps = top_speeds * np.diff(trajectory.times)[:, None]
-    return np.vstack([np.zeros(steps.shape[1]), np.cumsum(steps, axis=0)])
+    times = trajectory.times
+    steps = trajectory.peaks(1) * (times[1:] - times[:-1])[:, None]
+    travel = np.zeros(trajectory.positions.shape)
+    steps.cumsum(axis=0, out=travel[1:])
+    return travel
 
 
 def _check_limits(robot: Robot, trajectory: Trajectory) -> None:
@@ -129,14 +131,12 @@ def _check_limits(robot: Robot, trajectory: Trajectory) -> None:
     if trajectory.nanoseconds[0] and (trajectory.velocities[0].any() or trajectory.accelerations[0].any()):
         # The controller would make up its own way to the first point, and nothing is proved of that.
         raise PlanningError("a motion whose first point is later than 0 s must start at rest", time=0.0)
-    low, high = trajectory.bounds()
-    excess = {"position": np.maximum(robot.limits.lower - low, high - robot.limits.upper) - _ROUNDING}
-    for derivative, (name, limit) in enumerate(zip(RATES, robot.limits.rates, strict=True), start=1):
-        excess[name] = trajectory.peaks(derivative) - limit
-    for name, amount in excess.items():
-        if not (amount <= 0).all():
-            piece, joint = np.argwhere(~(amount <= 0))[0]
-            time = float(trajectory.times[piece : piece + 2].mean())
-            raise PlanningError(
-                f"{robot.joint_names[joint]} passes its {name} limit at {time:.2f} s", time=time
-            )
+    limits = robot.limits
+    upper = np.array([limits.upper + _ROUNDING, *limits.rates])
+    lower = -upper
+    lower[0] = limits.lower - _ROUNDING
+    if excess := trajectory.first_excess(lower, upper):
+        derivative, piece, joint = excess
+        name = ("position", *RATES)[derivative]
+        time = float(trajectory.times[piece : piece + 2].mean())
+        raise PlanningError(f"{robot.joint_names[joint]} passes its {name} limit at {time:.2f} s", time=time)

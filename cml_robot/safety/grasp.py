@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
+from cml_robot.collision.checker import CollisionChecker, by_kind
+from cml_robot.collision.contacts import Contacts
 from cml_robot.errors import PlanningError
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Shape
@@ -67,7 +68,7 @@ def close_on(gripper: Gripper, shape: Shape) -> Grasp:
     standing = replace(shape.at(robot.tool_pose(positions[0]) @ shape.pose), touchable_by=())
     checker = CollisionChecker(robot, Scene([standing]))
     contacts = checker.contacts(positions, by_kind(obstacles=_LOOK))
-    links = checker.model.hull_link[checker.hulls(contacts.check)]
+    links = checker.model.hull_link[contacts.hull]
     finger_of_link = np.array([gripper.finger_of(link) or 0 for link in range(len(robot.link_names))])
     fingers = finger_of_link[links]
 
@@ -114,7 +115,7 @@ def _touch(checker: CollisionChecker, positions: Array, contacts: Contacts) -> _
     if not len(before.check):
         before = contacts.select(contacts.sample == step)
     nearest = int(before.distance.argmin())
-    link = checker.model.hull_link[checker.hulls(before.check[nearest])]
+    link = checker.model.hull_link[before.hull[nearest]]
     earlier, later = checker.robot.link_poses(positions[max(step - 1, 0) :][:2])[:, link]
     point = before.point[nearest]
     heading = transform(later @ np.linalg.inv(earlier), point) - point

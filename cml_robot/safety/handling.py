@@ -12,7 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
+from cml_robot.collision.checker import CollisionChecker, by_kind
+from cml_robot.collision.contacts import Contacts
 from cml_robot.collision.zones import ContactZone
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.shapes import Shape
@@ -283,6 +284,6 @@ class Handling:
     def _contacts(self, position: Array, links: Sequence[str], within: float) -> Contacts:
         checker = self._checker.without_zones
         contacts = checker.contacts(position[None], by_kind(obstacles=max(within, _ROOM)))
-        contact_links = checker.model.hull_link[checker.hulls(contacts.check)]
+        contact_links = checker.model.hull_link[contacts.hull]
         is_own = np.isin(np.array(checker.robot.link_names)[contact_links], links)
         return contacts.select(is_own & (contacts.distance < within))

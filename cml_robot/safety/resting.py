@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, Contacts, by_kind
+from cml_robot.collision.checker import CollisionChecker, by_kind
+from cml_robot.collision.contacts import Contacts
 from cml_robot.util.arrays import Array
 
 MEASURED_INSIDE = 0.005  # m by which an object may have been measured inside what it stands on
@@ -20,7 +21,7 @@ def is_beneath(checker: CollisionChecker, positions: Array, contacts: Contacts, 
         padding: By how much the hull is grown, m.
     """
     up = np.tile(_UP, (len(contacts.check), 1, 1))
-    heights, _ = checker.gaps(positions[contacts.sample], checker.hulls(contacts.check), contacts.other, up)
+    heights, _ = checker.gaps(positions[contacts.sample], contacts.hull, contacts.other, up)
     is_lower = heights[:, 0] >= -(padding + MEASURED_INSIDE)
     return is_lower | (contacts.normal @ _UP >= _UPWARD)
 
@@ -40,7 +41,7 @@ def unintended_contacts(
         is_support = np.array([shape is zone.obstacle for shape in checker.scene.obstacles])
         is_intended = (
             is_inside[contacts.sample]
-            & (plain.model.hull_link[plain.hulls(contacts.check)] == link)
+            & (plain.model.hull_link[contacts.hull] == link)
             & is_support[plain.model.solid_shape[contacts.other]]
         )
         depth = max(zone.allowance - checker.scene.clearance, 0.0)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cml_robot.collision.checker import CollisionChecker, Contacts
+from cml_robot.collision.checker import CollisionChecker
+from cml_robot.collision.contacts import Contacts
 from cml_robot.geometry.meshes import inside_mesh
 from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
@@ -93,9 +94,8 @@ def near_obstacles(
         contacts: With obstacles only.
         gaps: Lower bounds on their distances along their normals, (K,), m.
     """
-    shapes = checker.model.solid_shape[contacts.other]
     for obstacle, reach in sample.reach.items():
-        rows = np.flatnonzero((shapes == obstacle) & (gaps < reach + within))
+        rows = np.flatnonzero((contacts.obstacle == obstacle) & (gaps < reach + within))
         if not len(rows):
             continue
         rows = rows[np.argsort(gaps[rows], kind="stable")]

@@ -19,10 +19,12 @@ from cml_robot.collision.contact_kernels import (
     OTHER,
     REGION,
     CollisionModel,
+    is_far,
+    place_arm,
     scan,
+    workspace,
 )
-from cml_robot.geometry.solid_kernels import SCRATCH_SHAPE, placed
-from cml_robot.robot.kinematics_kernels import place_links
+from cml_robot.geometry.solid_kernels import placed
 from cml_robot.safety.sliding_kernels import common_ancestor, least_gap, total_turn, twist
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import borrowing, compiled
@@ -181,9 +183,8 @@ def sweep(
     reach = np.empty(len(q))
     step = np.empty(len(q))
     stray = np.empty(len(q))
-    poses = np.empty((len(model.tree.parent), 4, 4))
+    arm = workspace(model, too_late)
     findings = np.empty((_MOST_SLIDING, FINDING_COLUMNS))
-    scratch = np.zeros(SCRATCH_SHAPE)
 
     # A stack of intervals, each with the checks that are still to be proved on it.
     intervals = np.empty((DEPTH + 1, 2))
@@ -198,7 +199,7 @@ def sweep(
     while top >= 0:
         middle = (intervals[top, 0] + intervals[top, 1]) / 2
         state_between(swept, intervals[top, 0], intervals[top, 1], q, reach)
-        place_links(model.tree, q, poses)
+        place_arm(model, q, arm)
         is_short = _line_between(swept, intervals[top, 0], intervals[top, 1], step, stray)
         turn = total_turn(model.tree, reach)
         must_halve = False
@@ -214,7 +215,9 @@ def sweep(
                 must_halve = True
                 continue
             most = _MOST_SLIDING if may_slide else 1
-            count = scan(model, check, poses, goal + motion, most, findings, scratch, too_late)
+            count = 0
+            if not is_far(model, check, arm, goal + motion):
+                count = scan(model, check, arm, goal + motion, most, findings)
             if too_late[0]:
                 return UNDECIDED, 0.0, middle, check, 0
             is_proved = count == 0
@@ -232,7 +235,7 @@ def sweep(
                     tightest = (middle, check, other)
                 if may_slide and count < most:
                     remainder = motion_within(swept.motion_bounds, check, stray) + turn * motion
-                    is_proved = _slides_past(model, check, poses, findings, count, step, goal + remainder)
+                    is_proved = _slides_past(model, check, arm.poses, findings, count, step, goal + remainder)
             if not is_proved:
                 must_halve = True
                 continue

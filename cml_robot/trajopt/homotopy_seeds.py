@@ -6,28 +6,30 @@ one direction is chosen for each obstacle, and every link that meets it is pushe
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from cml_robot.collision.checker import Contacts
 from cml_robot.collision.contact_kernels import OBSTACLES
+from cml_robot.collision.contacts import Contacts
 from cml_robot.motion import spline
-from cml_robot.optim.qp import BoxedQp
-from cml_robot.optim.sqp import Linearisation, linearised_step
-from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES, spline_rows
-from cml_robot.trajopt.constraints.clearance import Clearance
+from cml_robot.optim.banded import BandedQp, BandedRows
+from cml_robot.trajopt.constraints.base import MARGIN, TOLERANCES
+from cml_robot.trajopt.constraints.clearance import Clearance, Sampled
+from cml_robot.trajopt.row_kernels import SLACK
+from cml_robot.trajopt.seed_kernels import cheapest_sides, curve_compliance
 from cml_robot.util.arrays import Array
 
-_PUSHES = 6
+_PUSHES = 4
 _LONGEST_PUSH = 1.5 * TOLERANCES.longest_step  # rad
+_PUSH_TOLERANCE = 0.01  # m
+_PUSH_PRECISION = 0.03
 _DISTINCT = np.cos(np.radians(50))
 _MOST_SIDES = 8
-_RANKING_PAIRS = 16
+_RANKING_PAIRS = 8
 _NO_OBSTACLE = -1
 
-# The columns of an array of pairs.
-_SAMPLE = 0
-_HULL = 1
-_SOLID = 2
+Pair = tuple[int, int, int]  # a sample, a hull and a solid
 
 
 def _spiral(count: int) -> Array:
@@ -44,104 +46,94 @@ _DIRECTIONS = _spiral(48)
 class HomotopySeeds:
     """Pushes a path out of the obstacles that it runs through."""
 
-    def __init__(self, qp: BoxedQp, clearance: Clearance) -> None:
+    def __init__(self, qp: BandedQp, clearance: Clearance) -> None:
         self._qp = qp
         self._clearance = clearance
         self._checker = clearance.checker
+        self._wanted = clearance.checker.required[OBSTACLES] + MARGIN
         self._ranked_sides: dict[int, Array] = {}
 
-    def push_out(self, x: Array, attempt: int, rng: np.random.Generator) -> Array | None:
+    @staticmethod
+    def warm_up(qp: BandedQp, count: int) -> None:
+        """Load the kernels that only a path through an obstacle needs. ``qp`` has ``count`` control points."""
+        compliance = curve_compliance(qp.inverse_band, *spline.local_basis(count, np.zeros(1)))
+        gradients = np.zeros((1, 1, compliance.shape[1]))
+        cheapest_sides(_DIRECTIONS[:1], np.zeros((1, 1)), gradients, compliance, gradients[0], _DISTINCT, 1)
+
+    def push_out(
+        self, x: Array, attempt: int, random_rank: Callable[[], int], ceiling: float
+    ) -> Array | None:
         """Control points (M·D,) near x that overlap less or nothing; None if x runs through no obstacle.
 
-        Attempt 0 takes the cheapest side of every obstacle, 1 the next, and later ones mix sides at random.
+        Args:
+            attempt: 0 takes the cheapest side of every obstacle, 1 the next, and later ones mix sides by ``random_rank``.
+            ceiling: A cost at which to stop pushing.
         """
-        sides: dict[int, Array] = {}
-        pushed_pairs = np.zeros((0, 3), dtype=np.int64)
+        obstacle_count = len(self._checker.model.shape_pose)
+        sides = np.zeros((obstacle_count, 3))
+        has_side = np.zeros(obstacle_count + 1, dtype=bool)  # the last is for _NO_OBSTACLE
+        pushed: dict[Pair, None] = {}
         for _ in range(_PUSHES):
-            contacts = self._clearance.contacts(x)
-            obstacles = self._obstacles(contacts)
-            hit = np.unique(obstacles[(obstacles != _NO_OBSTACLE) & (contacts.distance <= 0)])
-            if not len(hit):
+            path = self._clearance.sampled(x)
+            obstacles = path.contacts.obstacle
+            is_close = path.rows.values < 0
+            hit = set(obstacles[is_close & (path.contacts.distance <= 0)].tolist()) - {_NO_OBSTACLE}
+            if not hit:
                 break
-            is_close = contacts.distance < self._clearance.wanted(contacts)
-            for obstacle in set(hit.tolist()) - sides.keys():
-                if obstacle not in self._ranked_sides:
-                    own = contacts.select(is_close & (obstacles == obstacle))
-                    self._ranked_sides[obstacle] = self._rank_sides(x, obstacle, own)
-                ranked = self._ranked_sides[obstacle]
-                is_in_turn = attempt < 2 or (attempt < 4 and not sides)
-                choice = attempt if is_in_turn else rng.geometric(0.4) - 1
-                sides[obstacle] = ranked[choice % len(ranked)]
+            for obstacle in sorted(hit):
+                if not has_side[obstacle]:
+                    ranked = self._sides_of(obstacle, x, path)
+                    is_in_turn = attempt < 2 or (attempt < 4 and not has_side.any())
+                    sides[obstacle] = ranked[(attempt if is_in_turn else random_rank()) % len(ranked)]
+                    has_side[obstacle] = True
 
             # A pair stays pushed once it is out, or it would fall back in.
-            has_side = np.isin(obstacles, list(sides))
-            new_pairs = self._pairs(contacts.select(has_side & is_close))
-            pushed_pairs = np.unique(np.vstack([pushed_pairs, new_pairs]), axis=0)
-            rows = self._rows(x, pushed_pairs, sides, contacts.select(~has_side))
-            step = linearised_step(self._qp, rows, x, self._qp.minimum)
-            if step is None:
+            is_sided = has_side[obstacles]
+            pushed.update(dict.fromkeys(_pairs(path.contacts, is_sided & is_close)))
+            keeping_clear = path.rows._replace(values=np.where(is_sided, SLACK, path.rows.values))
+            rows = BandedRows.stacked([self._passing(path, list(pushed), sides), keeping_clear])
+            step = self._qp.step(x, rows, _PUSH_TOLERANCE, precision=_PUSH_PRECISION)
+            x = x + step.move * step.share_within(_LONGEST_PUSH)
+            if ceiling < np.inf and self._qp.cost(x) > ceiling:
                 break
-            move = step.x - x
-            x = x + move * min(1.0, _LONGEST_PUSH / max(np.abs(move).max(), 1e-12))
-        return x if sides else None
+        return x if pushed else None
 
-    def _obstacles(self, contacts: Contacts) -> Array:
-        """(K,): the obstacle in each contact, if it is with one."""
-        is_obstacle = self._checker.kinds(contacts.check) == OBSTACLES
-        obstacles = np.full(len(is_obstacle), _NO_OBSTACLE)
-        obstacles[is_obstacle] = self._checker.model.solid_shape[contacts.other[is_obstacle]]
-        return obstacles
+    def _passing(self, path: Sampled, pairs: list[Pair], sides: Array) -> BandedRows:
+        """The pairs get past their obstacles, each on its side in ``sides`` (obstacles, 3)."""
+        samples, hulls, solids = _columns(pairs)
+        normals = sides[self._checker.model.solid_shape[solids], None]
+        gaps, gradients = self._checker.gaps(path.positions[samples], hulls, solids, normals)
+        return self._clearance.chained(gaps[:, 0] - self._wanted, samples, gradients.reshape(len(pairs), -1))
 
-    def _pairs(self, contacts: Contacts) -> Array:
-        return np.c_[contacts.sample, self._checker.hulls(contacts.check), contacts.other]
-
-    def _rows(self, x: Array, pairs: Array, sides: dict[int, Array], others: Contacts) -> Linearisation:
-        """The pairs (K, 3) get past their obstacles on the chosen sides, and the ``others`` keep their distance."""
-        clearance = self._clearance
-        normals = np.array(
-            [sides[obstacle] for obstacle in self._checker.model.solid_shape[pairs[:, _SOLID]]]
-        )
-        gaps, gradients = self._gaps(x, pairs, normals[:, None])
-        phases = clearance.phases[np.r_[pairs[:, _SAMPLE], others.sample]]
-        return Linearisation(
-            values=np.r_[gaps[:, 0], others.distance - clearance.wanted(others)],
-            jacobian=spline_rows(clearance.count, phases, np.r_[gradients[:, 0], others.gradient]),
-        )
-
-    def _gaps(self, x: Array, pairs: Array, normals: Array) -> tuple[Array, Array]:
-        """How far past the wanted distance each of pairs (N, 3) is along normals (N, K, 3), with gradients."""
-        positions = self._clearance.positions(x, self._clearance.phases[pairs[:, _SAMPLE]])
-        gaps, gradients = self._checker.gaps(positions, pairs[:, _HULL], pairs[:, _SOLID], normals)
-        return gaps - self._checker.required[OBSTACLES] - MARGIN, gradients
-
-    def _rank_sides(self, x: Array, obstacle: int, contacts: Contacts) -> Array:
+    def _sides_of(self, obstacle: int, x: Array, path: Sampled) -> Array:
         """Distinct directions (K, 3) in which to pass an obstacle, the cheapest first."""
-        spread = np.unique(np.linspace(0, len(contacts.sample) - 1, _RANKING_PAIRS).astype(int))
+        if obstacle not in self._ranked_sides:
+            close = _pairs(path.contacts, (path.contacts.obstacle == obstacle) & (path.rows.values < 0))
+            gaps_between = max(min(len(close), _RANKING_PAIRS) - 1, 1)
+            spread = [close[k * (len(close) - 1) // gaps_between] for k in range(gaps_between + 1)]
+            self._ranked_sides[obstacle] = self._rank_sides(obstacle, x, path, spread)
+        return self._ranked_sides[obstacle]
+
+    def _rank_sides(self, obstacle: int, x: Array, path: Sampled, pairs: list[Pair]) -> Array:
+        samples, hulls, solids = _columns(pairs)
         axes = self._checker.model.shape_pose[obstacle, :3, :3].T
-        directions = np.vstack([_DIRECTIONS, axes, -axes])
-        costs = self._least_costs(x, self._pairs(contacts)[spread], directions)
-        ranked: list[Array] = []
-        for direction in directions[np.argsort(costs, kind="stable")]:
-            if all(direction @ other < _DISTINCT for other in ranked):
-                ranked.append(direction)
-        return np.array(ranked[:_MOST_SIDES])
+        directions = np.concatenate([_DIRECTIONS, axes, -axes])
+        normals = directions[None].repeat(len(pairs), axis=0)
+        gaps, gradients = self._checker.gaps(path.positions[samples], hulls, solids, normals)
+        first, weights = self._clearance.basis
+        compliance = curve_compliance(self._qp.inverse_band, first[samples], weights[samples])
+        velocities = spline.evaluate(x.reshape(self._clearance.count, -1), self._clearance.phases[samples], 1)
+        room = gaps - self._wanted
+        return directions[
+            cheapest_sides(directions, room, gradients, compliance, velocities, _DISTINCT, _MOST_SIDES)
+        ]
 
-    def _least_costs(self, x: Array, pairs: Array, directions: Array) -> Array:
-        """(K,): about what it costs at least to get all pairs (N, 3) past along each of directions (K, 3)."""
-        count = self._clearance.count
-        phases = self._clearance.phases[pairs[:, _SAMPLE]]
-        gaps, gradients = self._gaps(x, pairs, np.tile(directions, (len(pairs), 1, 1)))
-        joints = gradients.shape[2]
 
-        joint_rows = spline_rows(count, np.repeat(phases, joints), np.tile(np.eye(joints), (len(pairs), 1)))
-        whitened = self._qp.whiten(joint_rows.toarray()).reshape(len(pairs), joints, -1)
-        joint_compliance = whitened @ whitened.transpose(0, 2, 1)
-        compliance = ((gradients @ joint_compliance) * gradients).sum(axis=2)
-        # Meeting the hardest row alone costs this much, which is a lower bound on meeting them all.
-        costs = (np.minimum(gaps, 0) ** 2 / (compliance + 1e-15)).max(axis=0)
+def _pairs(contacts: Contacts, is_chosen: Array) -> list[Pair]:
+    columns = (contacts.sample, contacts.hull, contacts.other)
+    return list(zip(*(column[is_chosen].tolist() for column in columns)))
 
-        # A push along the motion only changes when the link arrives.
-        velocities = spline.curve(x.reshape(count, -1))(phases, 1)
-        speeds = np.abs(gradients @ velocities[..., None]).mean(axis=(0, 2))
-        across_motion = 1 - (speeds / max(speeds.max(), 1e-12)) ** 2
-        return costs / np.maximum(across_motion, 1e-3) ** 2
+
+def _columns(pairs: list[Pair]) -> Array:
+    """The samples, hulls and solids, (3, K)."""
+    return np.array(list(zip(*pairs)), dtype=np.int64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,12 +34,12 @@ def control_count(reference: Reference) -> int:
     """The fewest control points that hold the reference's shape."""
     path = reference.positions
     phases = reference.phases
-    allowed = _FIDELITY * np.linalg.norm(np.ptp(path, axis=0))
     most = max(_FEWEST, len(phases) // 3)
     count = max(_FEWEST, len(phases) // 10)
+    extent = path.max(axis=0) - path.min(axis=0)
     while count < most:
-        error = spline.curve(fit_control(count, phases, path))(phases) - path
-        if np.sqrt((error**2).sum(axis=1).mean()) <= allowed:
+        error = spline.evaluate(fit_control(count, phases, path), phases) - path
+        if np.vdot(error, error) / len(error) <= _FIDELITY**2 * (extent @ extent):
             break
         count = min(count * 4 // 3, most)
     return count
@@ -46,7 +47,7 @@ def control_count(reference: Reference) -> int:
 
 def cost_phases(count: int) -> Array:
     """Where a cost on ``count`` control points is sampled."""
-    return np.linspace(0, 1, 2 * count + 1)
+    return spline.even_phases(2 * count + 1)
 
 
 def covariance_at(reference: Reference, phases: Array) -> Array:
@@ -63,13 +64,19 @@ def from_demonstrations(
         count: Control points; by default as many as the reference needs.
     """
     count = count or control_count(reference)
-    dense = np.linspace(0, 1, max(len(reference.times), 3 * count))
-    path = interpolate(dense, reference.phases, reference.positions)
-    # The start's offset fades over the first half, and the goal's grows over the last four fifths.
-    start_offsets = np.outer(_ease(1 - 2 * dense), start - path[0])
-    goal_offsets = np.outer(_ease(1.25 * dense - 0.25), goal - path[-1])
-    path += start_offsets + goal_offsets
-    return from_control(robot, fit_control(count, dense, path), reference)
+    dense = spline.even_phases(max(len(reference.times), 3 * count))
+    path = reference.positions
+    if len(path) < len(dense):
+        path = interpolate(dense, reference.phases, path)
+    offsets = _end_shares(len(dense)) @ np.array([start - path[0], goal - path[-1]])
+    return from_control(robot, fit_control(count, dense, path + offsets), reference)
+
+
+@lru_cache(maxsize=64)
+def _end_shares(samples: int) -> Array:
+    """(samples, 2): the start's offset fades over the first half, and the goal's grows over the last four fifths."""
+    phases = spline.even_phases(samples)
+    return np.c_[_ease(1 - 2 * phases), _ease(1.25 * phases - 0.25)]
 
 
 def from_control(robot: Robot, control: Array, reference: Reference) -> Objective:
@@ -88,8 +95,7 @@ def from_path(robot: Robot, control: Array, pace: Array) -> Objective:
 
 def states(control: Array, phases: Array) -> Array:
     """(q, dq/dphase) of a spline at phases (N,), as (N, 2D)."""
-    curve = spline.curve(control)
-    return np.hstack([curve(phases), curve(phases, 1)])
+    return np.hstack([spline.evaluate(control, phases), spline.evaluate(control, phases, 1)])
 
 
 def as_reference(robot: Robot, objective: Objective, gripper: Sequence[GripperEvent]) -> Reference:

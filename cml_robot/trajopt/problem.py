@@ -10,9 +10,9 @@ import numpy as np
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
-from cml_robot.motion.retiming import EndSlowness
+from cml_robot.motion.retiming import AT_REST, EndSlowness
 from cml_robot.motion.state import State
-from cml_robot.optim.qp import BoxedQp
+from cml_robot.optim.banded import BandedQp
 from cml_robot.robot.robot import Robot
 from cml_robot.trajopt.constraints.base import Constraint
 from cml_robot.trajopt.costs import control_bounds
@@ -69,6 +69,8 @@ class Problem:
     @cached_property
     def end_slowness(self) -> EndSlowness:
         """The dt/dphase by which a moving end's derivatives in time become derivatives in phase."""
+        if not (self.start.is_moving or self.goal.is_moving):
+            return AT_REST
         pace = self.objective.pace
         slowness = np.diff(pace) * (len(pace) - 1)
         return EndSlowness(
@@ -77,13 +79,13 @@ class Problem:
         )
 
     @cached_property
-    def qp(self) -> BoxedQp:
+    def qp(self) -> BandedQp:
         """The objective's cost, with bounds that hold the joint limits and fix both states."""
         count = len(self.objective.control)
         first = _end_control(count, self.start, self.end_slowness.start or 0.0)
         # Seen from the goal, phase runs against time.
         last = _end_control(count, self.goal, -(self.end_slowness.goal or 0.0))[::-1]
-        return BoxedQp(self.objective.cost, *control_bounds(count, self.robot.limits, first, last))
+        return BandedQp(self.objective.cost, *control_bounds(count, self.robot.limits, first, last))
 
 
 def _end_control(count: int, state: State, slowness: float) -> Array:

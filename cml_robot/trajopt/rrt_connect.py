@@ -2,63 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.ndimage import binary_dilation
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
 from cml_robot.motion.warping import arc_length
 from cml_robot.trajopt.constraints.base import MARGIN
 from cml_robot.trajopt.problem import SplinePath
+from cml_robot.trajopt.rrt_kernels import Draws, Space, connect
+from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
-_STEP = 0.5  # rad by which a tree grows towards a sample
-_COARSE = 0.04  # rad between checks of an edge that is far from everything
-_FINE = 0.005  # rad between checks where it is near something
-_NEAR = 0.02  # m
-_SAMPLES_PER_EFFORT = 300
+_SAMPLES_PER_EFFORT = 1500
+_MOST_SAMPLES = 20_000  # the nearest node is found by trying them all
+_SPREADS = (0.1, 0.3, 0.8)  # rad, of samples round a node
 _SHORTCUTS = 40
 _CONTROL_SPACING = 0.1  # rad along a straight line
 
 
-class _Tree:
-    def __init__(self, root: Array, capacity: int) -> None:
-        self.nodes = np.tile(root, (capacity + 1, 1))
-        self.parents = [-1]
-
-    def __len__(self) -> int:
-        return len(self.parents)
-
-    def nearest(self, target: Array) -> int:
-        return int(((self.nodes[: len(self)] - target) ** 2).sum(axis=1).argmin())
-
-    def add(self, node: Array, parent: int) -> int:
-        self.nodes[len(self)] = node
-        self.parents.append(parent)
-        return len(self) - 1
-
-    def to_root(self, index: int) -> list[Array]:
-        path = []
-        while index >= 0:
-            path.append(self.nodes[index])
-            index = self.parents[index]
-        return path
-
-
 class RrtConnect:
-    """Connects clear points of the spline ``control`` (M, D). It gives up once ``expired`` is true."""
+    """Connects clear points of the spline ``control`` (M, D)."""
 
-    def __init__(
-        self, checker: CollisionChecker, control: Array, rng: np.random.Generator, expired: Callable[[], bool]
-    ) -> None:
+    def __init__(self, checker: CollisionChecker, control: Array, rng: np.random.Generator) -> None:
         self._checker = checker
         self._rng = rng
-        self._expired = expired
         self._phases = np.linspace(0, 1, 4 * len(control))
-        self._path = spline.curve(control)(self._phases)
-        self._slack = checker.slack(self._path, _NEAR)
+        self._path = spline.evaluate(control, self._phases)
+        self._path[[0, -1]] = control[[0, -1]]
+        self._slack = checker.slack(self._path, 3 * MARGIN)
         self._least_slack = min(MARGIN / 2, 0.8 * self._slack[[0, -1]].min())
 
     def detour(self, effort: int) -> SplinePath | None:
@@ -67,10 +38,10 @@ class RrtConnect:
         phases = []
         resume = 0
         for first, last in self._blocked_stretches(effort):
-            corners = self._connect(self._path[first], self._path[last], _SAMPLES_PER_EFFORT * (effort + 1))
-            if corners is None:
+            corners = self.connect(self._path[[first, last]], effort)
+            if not len(corners):
                 return None
-            polyline = _through_corners(self._shorten(corners))
+            polyline = _through_corners(corners)
             arc = arc_length(polyline) + 1e-9 * np.arange(len(polyline))
             points += [self._path[resume:first], polyline]
             phases += [self._phases[resume:first], np.interp(arc, arc[[0, -1]], self._phases[[first, last]])]
@@ -87,88 +58,33 @@ class RrtConnect:
         """The clear samples of the path before and after each blocked stretch."""
         count = len(self._path)
         widening = min(2 + count * effort // 10, count)
-        is_blocked = binary_dilation(self._slack < 2 * MARGIN, iterations=widening)
+        near_blocked = np.convolve(self._slack < 2 * MARGIN, np.ones(2 * widening + 1))
+        is_blocked = near_blocked[widening:-widening] > 0
         edges = np.flatnonzero(np.diff(np.r_[False, is_blocked, False]))
         return list(zip(np.maximum(edges[::2] - 1, 0), np.minimum(edges[1::2], count - 1)))
 
-    def _clear_share(self, start: Array, end: Array) -> float:
-        """The share of the straight line that can be travelled."""
-        line = end - start
-        shares = np.linspace(0, 1, int(float(np.linalg.norm(line)) / _COARSE) + 2)
-        slack = self._checker.slack(start + np.outer(shares, line), _NEAR)
-        last_clear = int(np.argmax(np.r_[slack < self._least_slack, True])) - 1
-        is_near = np.minimum(slack[:-1], slack[1:]) < 0.99 * _NEAR
-        near_steps = np.flatnonzero(is_near[: max(last_clear, 0)])
-        if len(near_steps):
-            within_step = np.arange(_FINE, _COARSE, _FINE) / _COARSE * shares[1]
-            fine_shares = (shares[near_steps, None] + within_step).ravel()
-            fine_slack = self._checker.slack(start + np.outer(fine_shares, line), 2 * self._least_slack)
-            is_blocked = fine_slack < self._least_slack
-            if is_blocked.any():
-                last_clear = near_steps[is_blocked.argmax() // len(within_step)]
-        return float(shares[max(last_clear, 0)])
-
-    def _connect(self, start: Array, end: Array, samples: int) -> Array | None:
-        """Corners (K, D) of a clear polyline."""
-        limits = self._checker.robot.limits
-        lower = np.maximum(limits.lower + 1e-3, np.minimum(start, end) - np.pi)
-        upper = np.minimum(limits.upper - 1e-3, np.maximum(start, end) + np.pi)
-        from_start = _Tree(start, samples)
-        from_end = _Tree(end, samples)
-        for index in range(samples):
-            if self._expired():
-                break
-            # The smaller tree is the one that is hemmed in, so it gets most of the samples.
-            is_from_end = len(from_end) < len(from_start) if index % 3 else index // 3 % 2 == 1
-            growing = from_end if is_from_end else from_start
-            other = from_start if is_from_end else from_end
-
-            around = growing.nodes[self._rng.integers(len(growing))]
-            if index % 4:
-                target = np.clip(self._rng.normal(around, self._rng.choice([0.1, 0.3, 0.8])), lower, upper)
-            else:
-                target = self._rng.uniform(lower, upper)
-            new = self._extend(growing, target)
-            if new is None:
-                continue
-
-            facing = other.nearest(growing.nodes[new])
-            share = self._clear_share(other.nodes[facing], growing.nodes[new])
-            if share == 1:
-                corners = np.array(growing.to_root(new)[::-1] + other.to_root(facing))
-                return corners[::-1] if is_from_end else corners
-            if share:
-                other.add(other.nodes[facing] + share * (growing.nodes[new] - other.nodes[facing]), facing)
-        return None
-
-    def _extend(self, tree: _Tree, target: Array) -> int | None:
-        """Grow one step towards ``target`` (D,). Returns the new node, unless the way is blocked at once."""
-        parent = tree.nearest(target)
-        move = target - tree.nodes[parent]
-        move *= min(1.0, _STEP / (float(np.linalg.norm(move)) + 1e-12))
-        share = self._clear_share(tree.nodes[parent], tree.nodes[parent] + move)
-        return tree.add(tree.nodes[parent] + share * move, parent) if share else None
-
-    def _shorten(self, corners: Array) -> Array:
-        """Cut across between random points of the polyline, then drop the corners that are not needed."""
-        for _ in range(_SHORTCUTS):
-            leave, rejoin = np.sort(self._rng.uniform(0, len(corners) - 1, 2))
-            cut = [_point_along(corners, leave), _point_along(corners, rejoin)]
-            if int(leave) < int(rejoin) and self._clear_share(*cut) == 1:
-                corners = np.vstack([corners[: int(leave) + 1], *cut, corners[int(rejoin) + 1 :]])
-        index = 1
-        while index < len(corners) - 1:
-            if self._clear_share(corners[index - 1], corners[index + 1]) == 1:
-                corners = np.delete(corners, index, axis=0)
-            else:
-                index += 1
+    def connect(self, ends: Array, effort: int) -> Array:
+        """Corners (K, D) of a clear polyline between ``ends`` (2, D); none if none was found."""
+        checker = self._checker
+        limits = checker.robot.limits
+        space = Space(
+            least=checker.required + self._least_slack,
+            motion_bounds=checker.motion_bounds.max(axis=0, initial=0.0),
+            lower=np.maximum(limits.lower + 1e-3, ends.min(axis=0) - np.pi),
+            upper=np.minimum(limits.upper - 1e-3, ends.max(axis=0) + np.pi),
+        )
+        rng = self._rng
+        samples = min(_SAMPLES_PER_EFFORT * (effort + 1), _MOST_SAMPLES)
+        shape = (samples, ends.shape[1])
+        draws = Draws(
+            uniform=rng.random(shape),
+            offsets=rng.standard_normal(shape) * rng.choice(_SPREADS, (samples, 1)),
+            nodes=rng.random(samples),
+            cuts=np.sort(rng.random((_SHORTCUTS, 2)), axis=1),
+        )
+        corners = connect(checker.model, space, ends, draws, deadline.flag())
+        deadline.check()
         return corners
-
-
-def _point_along(corners: Array, place: float) -> Array:
-    """The point (D,) of a polyline at a fractional index of its corners."""
-    edge = int(place)
-    return corners[edge] + (place - edge) * (corners[edge + 1] - corners[edge])
 
 
 def _through_corners(corners: Array) -> Array:

@@ -14,18 +14,13 @@ Array = np.ndarray
 
 def finite_array(values: Any, shape: tuple[int | None, ...], what: str) -> Array:
     """Return a read-only float copy of ``values``; ``None`` in ``shape`` allows any length."""
-    wanted = (
-        " x ".join("N" if size is None else str(size) for size in shape) + " numbers" if shape else "a number"
-    )
     try:
         array = np.array(values, dtype=float, order="C")
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{what} must be {wanted}, not {values!r:.80}") from None
-    if array.ndim != len(shape) or any(
-        size not in (None, got) for size, got in zip(shape, array.shape, strict=True)
-    ):
+        raise InputError(f"{what} must be {_in_words(shape)}, not {values!r:.80}") from None
+    if array.shape != shape and not _fits(array.shape, shape):
         got = " x ".join(map(str, array.shape)) or repr(values)
-        raise InputError(f"{what} must be {wanted}, not {got}")
+        raise InputError(f"{what} must be {_in_words(shape)}, not {got}")
     if not np.isfinite(array).all():
         raise InputError(f"{what} holds a value that is missing or not finite")
     array.setflags(write=False)
@@ -42,8 +37,17 @@ def positive(value: Any, what: str, allow_zero: bool = False) -> float:
 
 def fingerprint(*parts: Array | str) -> str:
     """Digest of texts and arrays, for telling whether two values are the same."""
-    digest = hashlib.sha256()
-    for part in parts:
-        data = part.encode() if isinstance(part, str) else np.asarray(part, dtype="<f8").tobytes()
-        digest.update(len(data).to_bytes(8, "little") + data)
-    return digest.hexdigest()[:32]
+    encoded = (
+        part.encode() if isinstance(part, str) else np.asarray(part, dtype="<f8").tobytes() for part in parts
+    )
+    framed = b"".join([len(data).to_bytes(8, "little") + data for data in encoded])
+    return hashlib.sha256(framed).hexdigest()[:32]
+
+
+def _fits(got: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:
+    return len(got) == len(shape) and all(size in (None, length) for size, length in zip(shape, got))
+
+
+def _in_words(shape: tuple[int | None, ...]) -> str:
+    sizes = " x ".join("N" if size is None else str(size) for size in shape)
+    return f"{sizes} numbers" if shape else "a number"

@@ -14,6 +14,8 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from cml_robot.util.compilation_notice import reporting_progress
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
@@ -32,7 +34,7 @@ def compiled(function: Function) -> Function:
     try:
         kernel = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # nowhere to write the cache
-        return cast(Function, numba.njit(**options)(function))
+        kernel = numba.njit(**options)(function)
     kernel.compile = _one_process_at_a_time(kernel.compile, source)
     return cast(Function, kernel)
 
@@ -84,7 +86,7 @@ def _one_process_at_a_time(load_or_compile: Callable[[Any], Any], source: Path) 
     """Nodes start together. The first compiles a kernel, and the others wait and then find it in the cache."""
 
     def locked(signature: Any) -> Any:
-        with global_compiler_lock, source.open("rb") as file:
+        with global_compiler_lock, reporting_progress(), source.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             return load_or_compile(signature)
 

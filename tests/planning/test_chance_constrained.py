@@ -10,6 +10,7 @@ from cml_robot.collision.checker import CollisionChecker
 from cml_robot.execution.run import Run
 from cml_robot.planning import chance_constrained, planner
 from cml_robot.planning.hinge import Hinge
+from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import SegmentSequence
 from cml_robot.safety import risk
@@ -130,7 +131,7 @@ def player(task):
     """A hinge under uncertain position and rotation, with the problem and the segment that ignores that."""
     task = uncertain(task, pose_covariance=np.diag([STD] * 3 + [0.05] * 3) ** 2)
     checker, sample = CollisionChecker(task.robot, task.scene), SceneSample(task.scene, TRAINING, 60, 0)
-    (wanted,) = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0).problems
+    (wanted,) = SegmentSequence.as_shown(task, Handling(task.robot, task.scene), 0, StepMemory()).problems
     segment = SegmentSolver(0, lambda: False).solve(wanted)
     return Hinge(checker, segment.path.control, sample, 1.0), wanted.problem, segment, checker, sample
 
@@ -138,20 +139,25 @@ def player(task):
 def test_the_hinge_bounds_the_collisions_from_above(player):
     hinge, _, segment, checker, sample = player
     hit = collisions(checker, segment.trajectory, sample).hit
-    assert hit.sum() > 5 and (hinge.losses(segment.path.control.ravel())[hit] > 0.95).all()
+    # Collisions are found in continuous time. The hinge sees samples, which may be a twentieth of a width clearer.
+    assert hit.sum() > 5 and (hinge.losses(segment.path.control.ravel())[hit] > 0.95**2).all()
 
 
 def test_the_hinges_jacobian_matches_finite_differences(player):
     hinge, _, segment, *_ = player
     x = segment.path.control.ravel()
     step = 1e-6 * np.random.default_rng(0).normal(size=len(x))
-    _, _, distances, jacobian = hinge.distances(x)
-    ahead, behind = hinge.distances(x + step)[2], hinge.distances(x - step)[2]
-    apart = distances > 0
-    assert apart.sum() > 50
-    assert ((ahead - behind) / 2)[apart] == pytest.approx(
-        (jacobian @ step)[apart], abs=5e-8
-    )  # GJK leaves 0.03 µm of noise
+    scenes, _, distances, jacobian = hinge.distances(x)
+
+    def by_scene(values):
+        """A scene's nearest pairs come in no particular order."""
+        return np.bincount(scenes, values)
+
+    ahead, behind = (by_scene(hinge.distances(x + side * step).distances) for side in (1, -1))
+    apart = (by_scene(distances <= 0) == 0) & (by_scene(distances) > 0)
+    assert apart.sum() > 20
+    # GJK leaves 0.03 µm of noise in each distance.
+    assert ((ahead - behind) / 2)[apart] == pytest.approx(by_scene(jacobian @ step)[apart], abs=1e-7)
 
 
 def test_an_independent_solver_finds_nothing_better_near_the_bent_motion(player):

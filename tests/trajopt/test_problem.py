@@ -8,7 +8,6 @@ from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion import spline
 from cml_robot.motion.retiming import overload
 from cml_robot.motion.state import State
-from cml_robot.optim.sqp import Linearisation
 from cml_robot.planning.segment import SegmentProblem, SegmentSolver
 from cml_robot.trajopt import objective
 from cml_robot.trajopt.constraints.base import MARGIN, Constraint, spline_rows
@@ -79,11 +78,11 @@ class ElbowBelow(Constraint):
     def __init__(self, limit):
         self.limit = limit
 
-    def __call__(self, x):
+    def rows(self, x):
         phases = np.linspace(0.2, 0.8, 30)
         control = x.reshape(-1, 7)
         room = self.limit - MARGIN - spline.curve(control)(phases)[:, 3]
-        return Linearisation(room, spline_rows(len(control), phases, -np.tile(np.eye(7)[3], (30, 1))))
+        return spline_rows(room, len(control), phases, -np.tile(np.eye(7)[3], (30, 1)))
 
     def verify(self, trajectory):
         if trajectory.sample(trajectory.duration / 2)[3] > self.limit:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from cml_robot.motion import spline
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.optim.banded import BandedRows
 from cml_robot.optim.sqp import Linearisation, SolverTolerances
+from cml_robot.trajopt.row_kernels import chained_rows
 from cml_robot.util.arrays import Array
 
 MARGIN = 0.002  # m kept beyond what is required, for what happens between samples and in retiming
@@ -26,29 +28,33 @@ class Constraint(ABC):
     """
 
     @abstractmethod
+    def rows(self, x: Array) -> BandedRows:
+        """g and its gradients at x. Rows that are far from active may be left out."""
+
     def __call__(self, x: Array) -> Linearisation:
-        """g and its Jacobian at x. Rows that are far from active may be left out."""
+        """The same, for the solvers that know nothing of bands."""
+        rows = self.rows(x)
+        return Linearisation(rows.values, rows.jacobian(len(x)))
 
     @abstractmethod
     def verify(self, trajectory: Trajectory) -> None:
         """Raise ``PlanningError`` unless the timed path, whose knots lie at even phases, meets the constraint."""
 
 
-def spline_rows(count: int, phases: Array, gradients: Array) -> csr_matrix:
+def spline_rows(values: Array, count: int, phases: Array, gradients: Array) -> BandedRows:
     """The chain rule from joint positions to control points.
 
     Args:
+        values: Of the rows, (K,).
         count: Control points, M.
         phases: At which each row applies, (K,).
         gradients: Of each row in the joint positions there, (K, D).
-
-    Returns:
-        The Jacobian in the control points, (K, M·D).
     """
-    first, weights = spline.local_basis(count, phases)
-    joints = gradients.shape[1]
-    width = weights.shape[1] * joints
-    values = (weights[:, :, None] * gradients[:, None, :]).ravel()
-    columns = (first[:, None] * joints + np.arange(width)).ravel().astype(np.int32)
-    row_starts = np.arange(len(phases) + 1, dtype=np.int32) * width
-    return csr_matrix((values, columns, row_starts), shape=(len(phases), count * joints))
+    own_gradients = np.array(gradients, dtype=float, order="C")
+    basis = spline.local_basis(count, phases)
+    return BandedRows(*chained_rows(np.array(values), np.arange(len(phases)), own_gradients, *basis, 0.0))
+
+
+def all_rows(constraints: Sequence[Constraint], x: Array) -> BandedRows:
+    """The rows of several constraints at x."""
+    return BandedRows.stacked([constraint.rows(x) for constraint in constraints])

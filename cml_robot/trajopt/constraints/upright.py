@@ -7,7 +7,7 @@ import numpy as np
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.optim.sqp import Linearisation
+from cml_robot.optim.banded import BandedRows
 from cml_robot.robot.kinematics_kernels import REVOLUTE
 from cml_robot.robot.robot import Robot
 from cml_robot.trajopt.constraints.base import MARGIN, Constraint, spline_rows
@@ -36,10 +36,10 @@ class Upright(Constraint):
         cosines = self._robot.tool_pose(positions)[..., 2, :3] @ self._up_in_tool
         return np.arccos(np.clip(cosines, -1, 1))
 
-    def __call__(self, x: Array) -> Linearisation:
+    def rows(self, x: Array) -> BandedRows:
         control = x.reshape(-1, len(self._robot.joint_names))
         phases = np.linspace(0, 1, 2 * len(control))[2:-2]
-        poses, jacobians = self._robot.tool_jacobian(spline.curve(control)(phases))
+        poses, jacobians = self._robot.tool_jacobian(spline.evaluate(control, phases))
         up = poses[:, :3, :3] @ self._up_in_tool
         lean = up @ _OUTWARD.T
 
@@ -53,8 +53,9 @@ class Upright(Constraint):
         angular_jacobians = jacobians[sample, 3:]
         gradients = -(np.cross(up[sample], _OUTWARD[face])[:, None] @ angular_jacobians)[:, 0]
         to_metres = MARGIN / self._margin
-        rows = spline_rows(len(control), phases[sample], to_metres * gradients)
-        return Linearisation(to_metres * room[sample, face], rows)
+        return spline_rows(
+            to_metres * room[sample, face], len(control), phases[sample], to_metres * gradients
+        )
 
     def verify(self, trajectory: Trajectory) -> None:
         """The bound is proved for all t: the tool turns no faster than its joints together."""

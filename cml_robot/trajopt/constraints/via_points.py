@@ -13,7 +13,7 @@ from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.poses import unit_quaternion
 from cml_robot.motion import spline
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.optim.sqp import Linearisation
+from cml_robot.optim.banded import BandedRows
 from cml_robot.robot.inverse_kinematics import pose_errors
 from cml_robot.robot.robot import Robot
 from cml_robot.trajopt.constraints.base import Constraint, spline_rows
@@ -89,15 +89,15 @@ class ViaPoints(Constraint):
         self._points = [_on_nearest_turn(robot, point, control) for point in points]
         self.phases = self._place(control)
 
-    def __call__(self, x: Array) -> Linearisation:
-        positions = spline.curve(x.reshape(self._count, -1))(self.phases)
+    def rows(self, x: Array) -> BandedRows:
+        positions = spline.evaluate(x.reshape(self._count, -1), self.phases)
         misses = [miss(self._robot, point, q[None]) for point, q in zip(self._points, positions)]
         errors = np.concatenate([error[0] for error, _ in misses])
         gradients = np.concatenate([jacobian[0] for _, jacobian in misses])
         phases = np.repeat(self.phases, [error.size for error, _ in misses])
         # One row for each side of the tolerance.
-        rows = spline_rows(self._count, np.tile(phases, 2), np.r_[-gradients, gradients])
-        return Linearisation(TOLERANCE / 10 + np.r_[-errors, errors], rows)
+        values = TOLERANCE / 10 + np.r_[-errors, errors]
+        return spline_rows(values, self._count, np.tile(phases, 2), np.r_[-gradients, gradients])
 
     def verify(self, trajectory: Trajectory) -> None:
         knot_phases = np.linspace(0, 1, len(trajectory.times))
