@@ -47,6 +47,7 @@ setup(
         "numpy>=1.21",
         "platformdirs>=2.5",
         "pybullet>=3.2.7",  # the wheel of 3.2.6 does not import under NumPy 1.21
+        "python-neo-lzf>=0.3.5",  # for compressed PCD files
         "PyYAML>=5.4.1",
         "rosbags>=0.11",  # reads a .db3 file without its folder
         "scikit-learn>=0.23.2",

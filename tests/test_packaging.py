@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 CHECKOUT = Path(__file__).resolve().parents[1]
 # The modules whose rosdep key is not their name, with or without "python3-". None: rosdep has no key.
 ROSDEP_KEYS = {
+    "lzf": None,
     "mapbox_earcut": None,
     "pybullet": "python3-pybullet-pip",
     "pybullet_data": "python3-pybullet-pip",

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from cml_robot.errors import InputError
 from cml_robot.util.text import decoded
 
+CUT_SHORT = "is cut short: it holds less than its header states"
+OVERLONG = "holds more than its header states"
+
 
 def plain_text(data: bytes) -> bytes:
     """The text in UTF-8, without a byte order mark, with Unix line ends."""
