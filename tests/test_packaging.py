@@ -17,6 +17,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 ROSDEP_KEYS = {
     "lzf": None,
     "mapbox_earcut": None,
+    "moveit_msgs": None,  # optional; whoever runs MoveIt has it
     "pybullet": "python3-pybullet-pip",
     "pybullet_data": "python3-pybullet-pip",
     "rosbags": "python3-rosbags-pip",

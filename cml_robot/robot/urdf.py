@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from cml_robot.robot.urdf_notes import urdf_notes
 from cml_robot.robot.urdf_schema import check_schema
 from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
 from cml_robot.util.arrays import Array, finite_array
+from cml_robot.util.assets import package_parents
 from cml_robot.util.fields import suggest
 
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
@@ -141,11 +141,7 @@ def _find_mesh(name: str, profile: Profile) -> Path | None:
     else:
         package, _, rest = name.removeprefix("package://").partition("/")
         above = [profile.folder, *profile.folder.parents]
-        installed = [
-            Path(prefix, "share") for prefix in os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix
-        ]
-        sources = [Path(folder) for folder in os.getenv("ROS_PACKAGE_PATH", "").split(os.pathsep) if folder]
-        candidates = [folder / package / rest for folder in (*above, *installed, *sources)]
+        candidates = [folder / package / rest for folder in (*above, *package_parents())]
         if package in profile.packages:
             candidates = [profile.packages[package] / rest]
     return next((path for path in candidates if path.is_file()), None)

@@ -35,7 +35,7 @@ class Frames:
 
     def to_base(self, frame: str, position: Sequence[float], orientation: Sequence[float]) -> tuple[Any, Any]:
         """A pose in ``frame`` as one in the base frame. A quaternion of zeros, which means none, stays so."""
-        pose = self._base_from(frame.lstrip("/"))
+        pose = self.base_from(frame)
         if np.array_equal(pose, np.eye(4)):
             return position, orientation
         if any(orientation):
@@ -44,7 +44,9 @@ class Frames:
             orientation = (base_from_frame * frame_from_body).as_quat().tolist()
         return transform(pose, finite_array(position, (3,), "position")).tolist(), orientation
 
-    def _base_from(self, frame: str) -> Array:
+    def base_from(self, frame: str) -> Array:
+        """The pose (4, 4) of ``frame`` in the base frame."""
+        frame = frame.lstrip("/")
         if frame in self._known:
             return self._known[frame]
         above = self._above(frame)

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cml_robot.errors import InputError
-from cml_robot.geometry.poses import pose_matrix, unit_quaternion
-from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from cml_robot.geometry.shapes import Mesh, Shape
+from cml_robot.scene.collision_objects import (
+    NO_OCTOMAP,
+    NO_PLANES,
+    ORIGIN,
+    moveit_pose,
+    object_shapes,
+    posed_parts,
+    primitive_shape,
+)
 from cml_robot.util.arrays import Array, finite_array
 from cml_robot.util.fields import Fields, load_yaml, located, read_bytes
 
@@ -26,13 +32,11 @@ _OBJECT_KEYS = (
     *("id", "header", "pose", "type", "operation", "primitives", "primitive_poses", "meshes", "mesh_poses"),
     *("planes", "plane_poses", "subframe_names", "subframe_poses"),
 )
-_PRIMITIVES = {"1": "box", "2": "sphere", "3": "cylinder", "4": "cone", "5": "prism"}  # SolidPrimitive's
 _BASE_FRAME = re.compile(r"|world|(.*_)?(base|base_link|link_?0)")
-_ORIGIN = (0.0, 0.0, 0.0)
 
 
 def read_moveit_scene(
-    path: str | Path, offset: Sequence[float] = _ORIGIN, frame: str | None = None
+    path: str | Path, offset: Sequence[float] = ORIGIN, frame: str | None = None
 ) -> list[Shape]:
     """The collision objects of a ``moveit_msgs/PlanningScene``, in the robot's base frame.
 
@@ -68,7 +72,7 @@ def read_moveit_scene(
 def _refuse_the_unsupported(scene: Fields, world: Fields) -> None:
     outer = Fields(world.get("octomap", {}), f"{world.where}: octomap", ("header", "origin", "octomap"))
     if outer.mapping("octomap").get("data"):
-        raise InputError(f"{world.where}: an octomap is not supported; give boxes or a mesh in its place")
+        raise InputError(f"{world.where}: {NO_OCTOMAP}")
     state = Fields(scene.get("robot_state", {}), f"{scene.where}: robot_state", _STATE_KEYS)
     if state.sequence("attached_collision_objects"):
         raise InputError(
@@ -93,7 +97,7 @@ def _object(given: Fields, name: str, shift: Array) -> list[Shape]:
     if str(given.get("operation", 0)).lower() not in ("0", "\0", "add"):
         raise InputError(f"{given.where}: only the operation ADD is supported, not {given['operation']!r}")
     if given.sequence("planes"):
-        raise InputError(f"{given.where}: planes are not supported; give a large box in their place")
+        raise InputError(f"{given.where}: {NO_PLANES}")
     origin = shift @ _pose(given["pose"], f"{given.where}: pose") if "pose" in given else shift
     parts = []
     for key, poses_key, read in (
@@ -102,37 +106,17 @@ def _object(given: Fields, name: str, shift: Array) -> list[Shape]:
     ):
         items = given.sequence(key)
         poses = [_pose(pose, f"{given.where}: {poses_key}") for pose in given.sequence(poses_key)]
-        if "pose" in given and not poses:
-            poses = [np.eye(4)] * len(items)
-        if len(poses) != len(items):
-            raise InputError(f"{given.where}: has {len(items)} {key} but {len(poses)} {poses_key}")
         with located(given.where):
-            parts += [(read(item), origin @ pose) for item, pose in zip(items, poses, strict=True)]
-    if not parts:
-        raise InputError(f"{given.where}: has neither primitives nor meshes")
+            if items and not poses and "pose" not in given:
+                raise InputError(f"has {len(items)} {key} but 0 {poses_key}")
+            parts += posed_parts([read(item) for item in items], poses, (key, poses_key))
     with located(given.where):
-        return [
-            replace(
-                shape,
-                position=pose[:3, 3],
-                orientation=Rotation.from_matrix(pose[:3, :3]).as_quat(),
-                name=name if len(parts) == 1 else f"{name}_{index}",
-            )
-            for index, (shape, pose) in enumerate(parts)
-        ]
+        return object_shapes(name, origin, parts)
 
 
 def _primitive(item: Any) -> Shape:
     given = Fields(item, "primitives", ("type", "dimensions", "polygon"))
-    kind = _PRIMITIVES.get(str(given["type"]), str(given["type"]).lower())
-    if kind == "box":
-        return Box(_ORIGIN, finite_array(given["dimensions"], (3,), "a box's dimensions").tolist())
-    if kind == "sphere":
-        return Sphere(_ORIGIN, finite_array(given["dimensions"], (1,), "a sphere's dimensions")[0])
-    if kind in ("cylinder", "cone"):  # a cone is centred halfway up, so this cylinder encloses it
-        height, radius = finite_array(given["dimensions"], (2,), f"a {kind}'s dimensions (height, radius)")
-        return Cylinder(_ORIGIN, radius, height)
-    raise InputError(f"a primitive of type '{kind}' is not supported; known: box, sphere, cylinder, cone")
+    return primitive_shape(given["type"], given["dimensions"])
 
 
 def _mesh(item: Any) -> Shape:
@@ -144,15 +128,14 @@ def _mesh(item: Any) -> Shape:
         else face
         for face in given.sequence("triangles")
     ]
-    return Mesh(_ORIGIN, np.array(vertices), faces)
+    return Mesh(ORIGIN, np.array(vertices), faces)
 
 
 def _pose(item: Any, where: str, keys: tuple[str, str] = ("position", "orientation")) -> Array:
     given = Fields(item, where, keys)
     quaternion = _vector(given.get(keys[1], [0, 0, 0, 1]), "xyzw", f"{where}: {keys[1]}")
-    # ROS 1 leaves an unset quaternion at zero, which MoveIt takes for no rotation.
-    rotation = unit_quaternion(quaternion, f"{where}: {keys[1]}") if quaternion.any() else (0, 0, 0, 1)
-    return pose_matrix(_vector(given[keys[0]], "xyz", f"{where}: {keys[0]}"), rotation)
+    position = _vector(given[keys[0]], "xyz", f"{where}: {keys[0]}")
+    return moveit_pose(position, quaternion, f"{where}: {keys[1]}")
 
 
 def _vector(item: Any, axes: str, where: str) -> Array:

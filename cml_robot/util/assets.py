@@ -30,6 +30,14 @@ def cache_home() -> Path:
     return _from_environment("CML_ROBOT_CACHE") or platformdirs.user_cache_path(_NAME)
 
 
+def package_parents() -> list[Path]:
+    """Return the folders in which ``package://`` looks for a ROS package's folder, in order."""
+    prefixes = os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    sources = os.getenv("ROS_PACKAGE_PATH", "").split(os.pathsep)
+    installed = [Path(prefix, "share") for prefix in prefixes if prefix]
+    return installed + [Path(folder) for folder in sources if folder]
+
+
 def _from_environment(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None

@@ -64,7 +64,7 @@ def test_deleting_takes_only_what_is_named():
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (marker(Marker.CUBE_LIST), "type 6"),
+        (marker(Marker.LINE_LIST), "type 5"),
         (marker(Marker.SPHERE, (0.1, 0.1, 0.4)), "round"),
         (marker(Marker.SPHERE, (0.1, float("nan"), 0.1)), "round"),
         (marker(scale=(0.0, 0.1, 0.1)), "size"),
@@ -140,7 +140,7 @@ def test_a_marker_places_the_yamls_object_of_its_name_or_is_one():
     ("bad", "cause"),
     [
         (marker(), "ns must be"),
-        (marker(Marker.MESH_RESOURCE, ns="mug"), "'mug' on /cml/objects.*type 10"),
+        (marker(Marker.CUBE_LIST, ns="mug"), "'mug' on /cml/objects.*type 6"),
         (marker(ns="cup", id=1), "several ids are named 'cup'"),
     ],
 )

@@ -97,3 +97,11 @@ def _normals(vertices: Array, faces: Array) -> Array:
     """Normals (..., 3) of faces (..., 3), as long as twice their areas."""
     a, b, c = np.moveaxis(vertices[faces], -2, 0)
     return np.cross(b - a, c - a)
+
+
+def joined(objects: Sequence[Triangles]) -> Triangles:
+    """One mesh of one or more."""
+    firsts = np.cumsum([0, *(len(vertices) for vertices, _ in objects[:-1])])
+    all_vertices = np.concatenate([vertices for vertices, _ in objects])
+    all_faces = np.concatenate([faces + first for (_, faces), first in zip(objects, firsts, strict=True)])
+    return all_vertices, all_faces

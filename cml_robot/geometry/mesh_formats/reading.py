@@ -33,6 +33,7 @@ _READERS: dict[str, Callable[[bytes], list[Triangles]]] = {
     "off": read_off,
     **{kind: partial(scene_graphs.read_scene_graph, kind=kind) for kind in scene_graphs.KINDS},
 }
+SUFFIXES = tuple(f".{kind}" for kind in _READERS)
 
 
 def mesh_bytes(path: Path) -> bytes:

@@ -7,18 +7,26 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from geometry_msgs.msg import Point, Quaternion
+from geometry_msgs.msg import Point, Quaternion, Vector3
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
+from cml_robot.geometry.limits import check_obstacle_count
+from cml_robot.geometry.mesh_cache import replaced
+from cml_robot.geometry.poses import pose_matrix, transform, unit_quaternion
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
-from cml_robot.ros.conversions.messages import position_and_orientation
+from cml_robot.ros.conversions.marker_meshes import resource_mesh, triangle_list_mesh
+from cml_robot.ros.conversions.messages import point_array, position_and_orientation
 from cml_robot.ros.runtime import names
 from cml_robot.scene.frames import Frames
 from cml_robot.scene.objects import SceneObject
 from cml_robot.util.fields import located
 
 Thing = TypeVar("Thing")
+_Pose = tuple[Sequence[float], Sequence[float]]  # a position and a quaternion, in the base frame
+
+_SHAPE_TYPES = "CUBE, SPHERE, CYLINDER, TRIANGLE_LIST, MESH_RESOURCE"
+_ITEM_TYPES = {Marker.CUBE_LIST: Marker.CUBE, Marker.SPHERE_LIST: Marker.SPHERE}
 
 
 @dataclass
@@ -26,7 +34,7 @@ class _Entry(Generic[Thing]):
     """A marker, and what it was made into under one version of the frames."""
 
     marker: Marker
-    thing: Thing | InputError | None = None
+    things: Sequence[Thing | InputError] | None = None
     frames_version: int = -1
 
 
@@ -35,11 +43,11 @@ class MarkerSet(Generic[Thing]):
 
     Args:
         kind: What the markers are called in errors.
-        convert: Makes a marker into a thing, given the frames.
+        convert: Makes a marker into the things that it stands for, given the frames.
     """
 
     def __init__(
-        self, topic: str, kind: str, frames: Frames, convert: Callable[[Marker, Frames], Thing]
+        self, topic: str, kind: str, frames: Frames, convert: Callable[[Marker, Frames], list[Thing]]
     ) -> None:
         self._topic = topic
         self._kind = kind
@@ -68,13 +76,16 @@ class MarkerSet(Generic[Thing]):
         if self._loss is not None:
             yield self._loss
         for entry in self._entries.values():
-            if entry.thing is None or entry.frames_version != self._frames.version:
+            if entry.things is None or entry.frames_version != self._frames.version:
+                entry.things = self._converted(entry.marker)
                 entry.frames_version = self._frames.version
-                try:
-                    entry.thing = self._convert(entry.marker, self._frames)
-                except InputError as error:
-                    entry.thing = error
-            yield entry.thing
+            yield from entry.things
+
+    def _converted(self, marker: Marker) -> Sequence[Thing | InputError]:
+        try:
+            return self._convert(marker, self._frames)
+        except InputError as error:
+            return [error]
 
     def _delete_all(self, namespace: str) -> None:
         """As in RViz, a namespace confines the deletion."""
@@ -85,21 +96,26 @@ class MarkerSet(Generic[Thing]):
             self._loss = None
 
 
-def obstacle_from_marker(marker: Marker, frames: Frames) -> Shape:
+def obstacle_from_marker(marker: Marker, frames: Frames) -> list[Shape]:
+    """One shape, or one for each point of a list."""
     name = f"{marker.ns or 'marker'}/{marker.id}"
     with located(f"obstacle '{name}' on /{names.OBSTACLES}"):
-        return _shape(marker, frames, name, "CUBE, SPHERE or CYLINDER")
+        pose = _pose(marker, frames)
+        if marker.type in _ITEM_TYPES:
+            return _items(marker, pose, name)
+        return [_shape(marker, pose, name, f"{_SHAPE_TYPES}, CUBE_LIST or SPHERE_LIST")]
 
 
-def object_from_marker(marker: Marker, frames: Frames) -> SceneObject:
-    """An arrow gives a pose without a shape."""
+def object_from_marker(marker: Marker, frames: Frames) -> list[SceneObject]:
+    """Always one. An arrow gives a pose without a shape."""
     with located(f"object '{marker.ns}' on /{names.OBJECTS}"):
         if not marker.ns.strip():
             raise InputError("its ns must be the object's name")
+        pose = _pose(marker, frames)
         if marker.type == Marker.ARROW:
-            return SceneObject(marker.ns, *_pose(marker, frames))
-        shape = _shape(marker, frames, marker.ns, "CUBE, SPHERE, CYLINDER or ARROW")
-        return SceneObject(marker.ns, *_pose(marker, frames), shape=shape)
+            return [SceneObject(marker.ns, *pose)]
+        shape = _shape(marker, pose, marker.ns, f"{_SHAPE_TYPES} or ARROW")
+        return [SceneObject(marker.ns, *pose, shape=shape)]
 
 
 def pose_marker(thing: SceneObject) -> Marker:
@@ -110,24 +126,45 @@ def pose_marker(thing: SceneObject) -> Marker:
     return marker
 
 
-def _pose(marker: Marker, frames: Frames) -> tuple[Sequence[float], Sequence[float]]:
+def _pose(marker: Marker, frames: Frames) -> _Pose:
     if marker.action != Marker.ADD:
         raise InputError(f"its action {marker.action} is not ADD, DELETE or DELETEALL")
     return frames.to_base(marker.header.frame_id, *position_and_orientation(marker.pose))
 
 
-def _shape(marker: Marker, frames: Frames, name: str, known_types: str) -> Shape:
-    position, orientation = _pose(marker, frames)
-    x = marker.scale.x
-    y = marker.scale.y
-    z = marker.scale.z
-    if marker.type == Marker.CUBE:
-        return Box(position, (x, y, z), orientation=orientation, name=name)
-    if marker.type == Marker.SPHERE:
-        return Sphere(position, _radius(x, y, z), name=name)
-    if marker.type == Marker.CYLINDER:
-        return Cylinder(position, _radius(x, y), z, orientation=orientation, name=name)
-    raise InputError(f"its type {marker.type} is not {known_types}")
+def _shape(marker: Marker, pose: _Pose, name: str, known_types: str) -> Shape:
+    if marker.type in (Marker.CUBE, Marker.SPHERE, Marker.CYLINDER):
+        return _primitive(marker.type, marker.scale, pose, name)
+    if marker.type == Marker.TRIANGLE_LIST:
+        mesh = triangle_list_mesh(marker)
+    elif marker.type == Marker.MESH_RESOURCE:
+        mesh = resource_mesh(marker)
+    else:
+        raise InputError(f"its type {marker.type} is not {known_types}")
+    position, orientation = pose
+    return replaced(mesh, position=position, orientation=orientation, name=name)
+
+
+def _items(marker: Marker, pose: _Pose, name: str) -> list[Shape]:
+    """As in RViz, the pose moves and turns the whole list, and the scale sizes each item but not their spacing."""
+    check_obstacle_count(len(marker.points))
+    position, orientation = pose
+    base_from_list = pose_matrix(position, unit_quaternion(orientation))
+    centres = transform(base_from_list, point_array(marker.points, "points"))
+    kind = _ITEM_TYPES[marker.type]
+    return [
+        _primitive(kind, marker.scale, (centre, orientation), f"{name}[{index}]")
+        for index, centre in enumerate(centres.tolist())
+    ]
+
+
+def _primitive(kind: int, scale: Vector3, pose: _Pose, name: str) -> Shape:
+    position, orientation = pose
+    if kind == Marker.CUBE:
+        return Box(position, (scale.x, scale.y, scale.z), orientation=orientation, name=name)
+    if kind == Marker.SPHERE:
+        return Sphere(position, _radius(scale.x, scale.y, scale.z), name=name)
+    return Cylinder(position, _radius(scale.x, scale.y), scale.z, orientation=orientation, name=name)
 
 
 def _radius(*diameters: float) -> float:

@@ -32,6 +32,12 @@ def position_and_orientation(pose: Any) -> tuple[tuple[float, ...], tuple[float,
     return (p.x, p.y, p.z), (q.x, q.y, q.z, q.w)
 
 
+def point_array(points: Sequence[Any], what: str) -> Array:
+    """Of N ``Point`` messages: (N, 3). ``what`` names them in errors."""
+    coordinates = np.array([(point.x, point.y, point.z) for point in points])
+    return finite_array(coordinates.reshape(-1, 3), (None, 3), what)
+
+
 def joints_from_message(message: JointState, joint_names: Sequence[str]) -> Array:
     """The positions, (D,), of these joints."""
     if len(message.name) != len(message.position):
