@@ -13,7 +13,19 @@ from benchmarks.results import BadInput, MissingInput, Results
 from cml_robot.errors import InputError
 
 NAMES = (
-    *("arm", "durability", "faults", "jobs", "letters", "mbm", "recording", "risk", "skills", "teaching"),
+    *(
+        "arm",
+        "durability",
+        "faults",
+        "jobs",
+        "letters",
+        "live",
+        "mbm",
+        "recording",
+        "risk",
+        "skills",
+        "teaching",
+    ),
     *("robust-few-shot", "two-dataset"),
 )
 
@@ -30,8 +42,10 @@ NAMES = (
     help="Folder of real data, which is not part of the repository.",
 )
 @click.option("--out", type=click.Path(path_type=Path), default="out/benchmarks", show_default=True)
-@click.option("--every", type=click.IntRange(1), metavar="N", help="arm, mbm: run one task or problem in N.")
-@click.option("--parts", metavar="A,B", help="arm, mbm: run only these parts, or robots.")
+@click.option(
+    "--every", type=click.IntRange(1), metavar="N", help="arm, live, mbm: run one task, run or problem in N."
+)
+@click.option("--parts", metavar="A,B", help="arm, live, mbm: run only these parts, or robots.")
 @click.option("--methods", metavar="A,B", help="arm, mbm: run only these methods.")
 @click.option(
     "--baseline",

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from cml_robot.public import *  # noqa: F403
 
 __all__ = [
-    *("Box", "Cylinder", "Mesh", "Region", "Scene", "SceneObject", "Sphere", "read_moveit_scene"),
+    *("Box", "Cylinder", "Mesh", "PointCloud", "Sphere"),
+    *("Region", "Scene", "SceneObject", "read_moveit_scene"),
     *("CmlError", "ExecutionError", "InputError", "PlanningError"),
     *("Demonstration", "Reference", "fit_reference", "read_demonstrations"),
     *("Certificate", "Plan", "RiskBound", "Task", "ToolGoal", "Trajectory", "ViaPoint"),

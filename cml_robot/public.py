@@ -6,6 +6,7 @@ from cml_robot.errors import CmlError as CmlError
 from cml_robot.errors import ExecutionError as ExecutionError
 from cml_robot.errors import InputError as InputError
 from cml_robot.errors import PlanningError as PlanningError
+from cml_robot.geometry.point_cloud import PointCloud as PointCloud
 from cml_robot.geometry.shapes import Box as Box
 from cml_robot.geometry.shapes import Cylinder as Cylinder
 from cml_robot.geometry.shapes import Mesh as Mesh

@@ -93,6 +93,7 @@ def stand_ins(tmp_path_factory, panda):
     wxyz = np.roll(Rotation.from_matrix(poses[:, :3, :3]).as_quat(), 1, axis=1)
     np.save(folder / "pouring.npy", np.c_[100 * poses[:, :3, 3], wxyz])
     trimesh.creation.box((100, 100, 50)).export(folder / "bin.stl")
+    trimesh.PointCloud(trimesh.creation.icosphere(3, 0.025).vertices).export(folder / "scan.ply")
     board = {
         "id": "board",
         "primitives": [{"type": "box", "dimensions": [0.2, 0.6, 0.02]}],

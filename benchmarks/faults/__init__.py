@@ -33,16 +33,24 @@ def run(results: Results) -> None:
 
 
 def _measure(results: Results, interfaces: list[str]) -> None:
-    from benchmarks.faults.cell import running_cell
+    from benchmarks.cell import SKILL, running_cell
     from benchmarks.faults.trial import Trial
 
     referee = referee_for("panda")
+    nodes = {
+        "executor": {"state_timeout": cases.STATE_TIMEOUT},
+        "adaptation": {"budget": 1.0},
+        "fitter": {"skill": SKILL},
+        "learner": {"steps": 10**8},  # it never finishes
+        "simulator": {},
+    }
     records = []
     loads = []
     with (
-        running_cell(referee.robot, results.folder / "nodes.log") as cell,
+        running_cell(referee.robot, results.folder / "nodes.log", nodes) as cell,
         (results.folder / "runs.jsonl").open("w") as file,
     ):
+        cell.wait_for(lambda: cell.events("learning_started"))
         gc.freeze()  # a long collection here would count as latency
         began = time.monotonic()
         used = cell.learner_seconds()

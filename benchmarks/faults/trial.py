@@ -15,8 +15,8 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.arm.referee import Referee
+from benchmarks.cell import CONTROLLER, Cell, marker_message, scene_message
 from benchmarks.faults import cases
-from benchmarks.faults.cell import CONTROLLER, Cell, marker_message, scene_message
 from benchmarks.faults.judge import Motion, flaw, is_avoidable
 from cml_robot.geometry.shapes import Shape
 from cml_robot.ros.conversions import formats

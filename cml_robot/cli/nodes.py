@@ -16,7 +16,7 @@ from cml_robot.ros.bringup.graph import (
     simulated_graph,
 )
 from cml_robot.ros.bringup.launcher import launch, require_ros
-from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, read_settings
+from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, SWITCHES, read_settings
 
 _headless = click.option("--headless", is_flag=True, help="Open no window, even if there is a display.")
 
@@ -24,7 +24,7 @@ _headless = click.option("--headless", is_flag=True, help="Open no window, even 
 def settings_options(command: Any) -> Any:
     """Add ``--settings`` and an option for each setting. One that is not given is None."""
     for name, meaning in reversed({"settings": FILE_HELP, **MEANINGS}.items()):
-        bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if name == "use_sim_time" else {}
+        bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if name in SWITCHES else {}
         command = click.option(f"--{name.replace('_', '-')}", help=meaning, **bare)(command)
     return command
 
@@ -75,7 +75,7 @@ def _compile_kernels() -> None:
 
 @click.command(short_help="Run the ROS nodes, with the simulator or a real arm.")
 @_headless
-@click.option("--real", is_flag=True, help="Drive a real controller. Only --robot, below, works without.")
+@click.option("--real", is_flag=True, help="Drive a real controller. Only --robot and --replan work without.")
 @settings_options
 def up(headless: bool, real: bool, settings: str | None, **given: str | None) -> None:
     """Run the nodes until interrupted.
@@ -92,9 +92,10 @@ def up(headless: bool, real: bool, settings: str | None, **given: str | None) ->
             Robot.load(chosen.robot)  # one error, rather than one from each node
         raise SystemExit(launch(real_graph(chosen)))
     robot = given.pop("robot") or "panda"
+    replan = read_settings(None, {"replan": given.pop("replan")}).replan
     for name, value in {"settings": settings, **given}.items():
         if value is not None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --real.")
     Robot.load(robot)
     click.echo("Starting the nodes and the simulator; Ctrl-C ends them.", err=True)
-    raise SystemExit(launch(simulated_graph(robot, headless)))
+    raise SystemExit(launch(simulated_graph(robot, headless, replan)))

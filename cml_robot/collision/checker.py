@@ -24,6 +24,7 @@ from cml_robot.collision.model import build_model
 from cml_robot.collision.zones import ContactZone, allowance_bounds
 from cml_robot.errors import InputError, PlanningError
 from cml_robot.geometry.meshes import inside_mesh
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Mesh, Shape
 from cml_robot.robot.robot import Robot
@@ -33,6 +34,8 @@ from cml_robot.util.arrays import Array
 from cml_robot.util.fields import suggest
 
 FAR = 0.25  # m; larger distances are reported as this
+_NEIGHBOURHOOD = 0.03  # m
+_FEW_POINTS = 10
 _MOST_FOR_A_HULL = 128
 _MOST_FINDINGS = 5_000_000  # in one query; they take about 1 GB
 
@@ -166,13 +169,15 @@ class CollisionChecker:
         distances, _ = self.nearest(positions, self.required + most)
         return (distances - self.required).min(axis=1)
 
-    def contacts(self, positions: Array, within: Array, complete: bool = False) -> Contacts:
+    def contacts(
+        self, positions: Array, within: Array, complete: bool = False, most: int = _MOST_FOR_A_HULL
+    ) -> Contacts:
         """The findings at positions (N, D) that are closer than ``within`` (3,).
 
-        A hull may be near thousands of a mesh's triangles. Unless ``complete``, only the closest of them are given.
+        A hull may be near thousands of a mesh's triangles. Unless ``complete``, only the ``most`` closest are given.
         """
         positions = self._rows(positions)
-        most = _MOST_FINDINGS + 1 if complete else _MOST_FOR_A_HULL
+        most = _MOST_FINDINGS + 1 if complete else most
         capacity = 0
         count = 24 * len(positions) + 1  # a guess; the kernel says how many rows it needs
         while count > capacity:
@@ -230,7 +235,22 @@ class CollisionChecker:
             problem += f"{1000 * self.required[kind]:g} mm from it"
         if kind == OBSTACLES and not self.motion_bounds[check].any():
             problem += f"; if it stands on it, give {name} 'touchable_by: [{link}]'"
+        elif kind == OBSTACLES:
+            problem += self._of_cloud(other)
         return PlanningError(problem, link, name, time)
+
+    def _of_cloud(self, solid: int) -> str:
+        """What a refusal adds if the solid is a cloud's cell: a few strays look just like an obstacle."""
+        index = self.model.solid_shape[solid]
+        cloud = self.scene.obstacles[index]
+        if not isinstance(cloud, PointCloud):
+            return ""
+        cell = solid - int(np.argmax(self.model.solid_shape == index))
+        count = cloud.cells.count_near(cell, _NEIGHBOURHOOD)
+        place = cloud.cells.centres[cell].round(3).tolist()
+        if count <= _FEW_POINTS:
+            return f"; it has only {count} point(s) near {place}, and 'min_neighbours' drops strays"
+        return f"; its nearest points are at {place}"
 
     def require_clear(self, position: Array, when: str, time: float | None = None) -> None:
         """Raise PlanningError unless the arm at ``position`` (D,) keeps every required distance.

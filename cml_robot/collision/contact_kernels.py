@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cml_robot.geometry.box_tree import BoxTree
 from cml_robot.geometry.distance_kernels import (
     Placed,
     Vector,
     add,
+    ball_radius,
     column,
     dot,
     gap,
@@ -18,10 +18,18 @@ from cml_robot.geometry.distance_kernels import (
     rotate,
     row,
     scale,
-    separation,
+    support,
 )
-from cml_robot.geometry.solid_kernels import SCRATCH_SHAPE, distance_of_pair, placed, remembered_distance
+from cml_robot.geometry.solid_kernels import (
+    SCRATCH_SHAPE,
+    distance_of_pair,
+    distance_to_box,
+    distance_to_extents,
+    placed,
+    remembered_distance,
+)
 from cml_robot.geometry.solids import PackedSolids
+from cml_robot.geometry.tree_kernels import BoxTree
 from cml_robot.robot.kinematics_kernels import Tree, add_gradient, place_links
 from cml_robot.util.arrays import Array
 from cml_robot.util.compiled import allocating, borrowing, compiled
@@ -47,7 +55,7 @@ KEY_OTHER = 4
 KEY_OBSTACLE = 5  # -1 for the other kinds
 KEY_ROWS = 6
 
-_LARGE_NODE = 64  # nodes below one that is worth an exact test against a hull
+_LARGE_TREE = 64  # nodes; in a smaller one, the hull's ball is test enough
 
 
 class PackedZones(NamedTuple):
@@ -167,41 +175,27 @@ def _add_allowance_gradient(
 
 
 @borrowing
-def _distance_to_box(boxes: Array, node: int, point: Vector) -> float:
-    square = 0.0
-    for k in range(3):
-        square += max(boxes[node, k] - point[k], point[k] - boxes[node, 3 + k], 0.0) ** 2
-    return np.sqrt(square)
+def _plane_behind(hull: Placed, normal: Vector) -> float:
+    """The least normal · x over the hull."""
+    return dot(normal, support(hull, scale(-1.0, normal))) - ball_radius(hull)
 
 
 @borrowing
-def _distance_to_extents(solids: PackedSolids, solid: int, pose: Array, offset: Vector) -> float:
-    """A lower bound on the distance to a solid, from a point at ``offset`` from the centre of its ball."""
-    square = 0.0
+def _height_of_node(boxes: Array, node: int, normal: Vector) -> float:
+    """The largest normal · x over a node's box."""
+    height = 0.0
     for k in range(3):
-        square += max(abs(dot(offset, column(pose, k))) - solids.extents[solid, k], 0.0) ** 2
-    return np.sqrt(square) - solids.rounding[solid, 1]
+        height += max(normal[k] * boxes[node, k], normal[k] * boxes[node, 3 + k])
+    return height
 
 
 @borrowing
-def _is_beyond_node(
-    hull: Placed, centre: Vector, model: CollisionModel, node: int, within: float, scratch: Array
-) -> bool:
-    """Whether a hull is at least ``within`` m from the ball round a node's box. Its own ball is far looser."""
+def _node_from_extents(model: CollisionModel, index: int, pose: Array, centre: Vector, node: int) -> float:
+    """A lower bound on the distance from the box round a hull to the ball round a node's box."""
     lower = row(model.boxes.boxes, node)
     diagonal = add(_vector(model.boxes.boxes, node, 3), -1.0, lower)
-    middle = add(lower, 0.5, diagonal)
-    identity = model.tree.origin[0]
-    ball_at_origin = (
-        identity[3:],
-        0.0,
-        np.sqrt(dot(diagonal, diagonal)) / 2,
-        identity,
-        model.solids.tables[:0],
-    )
-    apart = add(centre, -1.0, middle)
-    distance, _, _ = separation(hull, ball_at_origin, apart, scale(-1.0, middle), within, scratch)
-    return distance >= max(within, 0.0)
+    apart = add(centre, -1.0, add(lower, 0.5, diagonal))
+    return distance_to_extents(model.hulls, index, pose, apart) - np.sqrt(dot(diagonal, diagonal)) / 2
 
 
 @borrowing
@@ -221,31 +215,49 @@ def _scan_obstacles(
     link = model.hull_link[index]
     radius = model.hulls.balls[index, 3]
     hull = placed(model.hulls, index, poses[link])
+    # Neighbouring solids are separated from the hull in much the same direction, so the last one's plane spares many.
+    is_large = len(tree.skip) > _LARGE_TREE
+    last_normal = (0.0, 0.0, 0.0)
+    plane = -np.inf
     count = 0
     node = 0
     while node < len(tree.skip) and not too_late[0]:
-        if _distance_to_box(tree.boxes, node, centre) - radius >= within:
+        if distance_to_box(tree.boxes, node, centre) - radius >= within:
             node = tree.skip[node]
             continue
-        is_large = tree.skip[node] - node > _LARGE_NODE
-        if is_large and _is_beyond_node(hull, centre, model, node, within, scratch):
-            node = tree.skip[node]
-            continue
+        if is_large:
+            beyond_plane = plane - _height_of_node(tree.boxes, node, last_normal)
+            enough = max(within, 0.0)
+            if (
+                beyond_plane >= enough
+                or _node_from_extents(model, index, poses[link], centre, node) >= enough
+            ):
+                node = tree.skip[node]
+                continue
         solid = tree.item[node]
         node += 1
         if solid < 0 or model.touchable[model.solid_shape[solid], link]:
             continue
         pose = model.shape_pose[model.solid_shape[solid]]
         apart = add(centre, -1.0, place(pose, row(model.solids.balls, solid)))
-        if _distance_to_extents(model.solids, solid, pose, apart) - radius >= max(within, 0.0):
+        if distance_to_extents(model.solids, solid, pose, apart) - radius >= max(within, 0.0):
             continue
         obstacle = placed(model.solids, solid, pose)
         allowance, _ = _allowance(model.zones, model.solid_shape[solid], link, poses)
         needs_depth = most > 1 or allowance > 0
         pair = 2 * (solid * len(model.hull_link) + index) + 1
         distance, normal, point = remembered_distance(
-            hull, obstacle, pair, apart, within - allowance, needs_depth, scratch
+            hull,
+            obstacle,
+            pair,
+            last_normal if plane > -np.inf else apart,
+            within - allowance,
+            needs_depth,
+            scratch,
         )
+        if is_large:
+            last_normal = normal
+            plane = _plane_behind(hull, normal)
         distance += allowance
         if distance >= within:
             continue
@@ -285,7 +297,7 @@ def is_far(model: CollisionModel, check: int, arm: Workspace, within: float) -> 
         other = model.checks[check, 2]
         apart = add(centre, -1.0, row(arm.centres, other))
         return dot(apart, apart) > (reach + model.hulls.balls[other, 3]) ** 2
-    return kind == OBSTACLES and _distance_to_box(model.boxes.boxes, 0, centre) > reach
+    return kind == OBSTACLES and distance_to_box(model.boxes.boxes, 0, centre) > reach
 
 
 @borrowing

@@ -10,16 +10,16 @@ from cml_robot.collision.contact_kernels import OBSTACLES, REGION, SELF, Collisi
 from cml_robot.collision.zones import ContactZone, pack_zones
 from cml_robot.errors import InputError
 from cml_robot.geometry.bound_kernels import posed_boxes
-from cml_robot.geometry.box_tree import BoxTree, box_tree, flat_tree
+from cml_robot.geometry.box_tree import joined_trees, quick_tree
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.shapes import Box, Cylinder, Shape, Sphere
-from cml_robot.geometry.solids import PackedSolids, pack_solids
+from cml_robot.geometry.solids import PackedSolids, joined_solids, pack_solids
+from cml_robot.geometry.tree_kernels import BoxTree
 from cml_robot.robot.robot import Robot
 from cml_robot.robot.self_collision import rigid_groups
 from cml_robot.scene.scene import Region, Scene
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import suggest
-
-_FEW_SOLIDS = 32
 
 
 def build_model(
@@ -32,18 +32,15 @@ def build_model(
         zones: Where links may come closer to an obstacle than the clearance.
     """
     shapes = scene.obstacles
-    solids = pack_solids([solid for shape in shapes for solid in shape.solids])
-    solid_shape = np.repeat(np.arange(len(shapes)), [len(shape.solids) for shape in shapes])
-    if padding is not None:
-        solids.rounding[:, 1] += padding[solid_shape]
-        solids.balls[:, 3] += padding[solid_shape]
-
+    shape_pose = _poses(shapes)
+    solids, solid_shape, boxes = _lay_out(shapes, shape_pose, padding)
     touchable = np.zeros((len(shapes), len(robot.link_names)), dtype=bool)
     for index, shape in enumerate(shapes):
         for link in _touching_links(robot, scene, shape):
             touchable[index, link] = True
+        if isinstance(shape, PointCloud):  # a camera sees what the base stands on
+            touchable[index] |= rigid_groups(robot.tree) == 0
 
-    shape_pose = _poses(shapes)
     return CollisionModel(
         tree=robot.tree,
         hulls=robot.solids,
@@ -52,21 +49,23 @@ def build_model(
         solid_shape=solid_shape,
         shape_pose=shape_pose,
         touchable=touchable,
-        boxes=_bounding_boxes(solids, shape_pose[solid_shape]),
+        boxes=boxes,
         region_pose=_poses([region.shape for region in scene.regions]),
         region_size=np.array([_region_size(region.shape) for region in scene.regions]).reshape(-1, 5),
-        checks=_checks(robot, scene),
+        checks=_checks(robot, scene, has_solids=len(solid_shape) > 0),
         zones=pack_zones(zones, robot, scene),
     )
 
 
 def _poses(shapes: Sequence[Shape]) -> Array:
-    return np.array([shape.pose for shape in shapes]).reshape(-1, 4, 4)
+    """Of their solids, (shapes, 4, 4). A cloud's cells are in the base frame already."""
+    poses = [np.eye(4) if isinstance(shape, PointCloud) else shape.pose for shape in shapes]
+    return np.array(poses).reshape(-1, 4, 4)
 
 
-def _checks(robot: Robot, scene: Scene) -> Array:
+def _checks(robot: Robot, scene: Scene, has_solids: bool) -> Array:
     """The rows (C, 3) of ``CollisionModel.checks``."""
-    hull_count = len(robot.hulls) if scene.obstacles else 0
+    hull_count = len(robot.hulls) if has_solids else 0
     parts = [_of_kind(OBSTACLES, np.arange(hull_count), 0), _of_kind(SELF, *robot.self_pairs.T)]
     for index, region in enumerate(scene.regions):
         parts.append(_of_kind(REGION, np.array(_confined_hulls(robot, scene, region)), index))
@@ -120,11 +119,37 @@ def _region_size(shape: Shape) -> list[float]:
     return [*half_edges, cylinder_radius, ball_radius]
 
 
-def _bounding_boxes(solids: PackedSolids, poses: Array) -> BoxTree:
-    """The tree of base-frame boxes round solids at ``poses`` (P, 4, 4)."""
-    if not len(poses):
-        return box_tree(np.zeros((0, 3)), np.zeros((0, 3)))
-    boxes = posed_boxes(solids.vertices, solids.offsets, solids.rounding, poses)
-    lower = boxes[:, :3]
-    upper = boxes[:, 3:]
-    return box_tree(lower, upper) if len(poses) > _FEW_SOLIDS else flat_tree(lower, upper)
+def _lay_out(
+    shapes: Sequence[Shape], poses: Array, padding: Array | None
+) -> tuple[PackedSolids, Array, BoxTree]:
+    """All solids, the obstacle (P,) that each is part of, and the tree of their boxes in the base frame."""
+    own_solids = [[] if isinstance(shape, PointCloud) else shape.solids for shape in shapes]
+    packed = pack_solids([solid for solids in own_solids for solid in solids])
+    owners = np.repeat(np.arange(len(shapes)), list(map(len, own_solids)))
+    if padding is not None:
+        packed = _grown(packed, padding[owners])
+    parts = [
+        (
+            packed,
+            owners,
+            quick_tree(posed_boxes(packed.vertices, packed.offsets, packed.rounding, poses[owners])),
+        )
+    ]
+
+    for index, shape in enumerate(shapes):
+        if isinstance(shape, PointCloud):
+            packed = shape.cells.solids
+            tree = shape.cells.tree
+            if padding is not None and padding[index]:
+                packed = _grown(packed, padding[index])
+                tree = tree._replace(boxes=tree.boxes + np.repeat([-1, 1], 3) * padding[index])
+            parts.append((packed, np.full(len(packed.balls), index), tree))
+    all_packed, all_owners, trees = zip(*parts)
+    return joined_solids(all_packed), np.concatenate(all_owners), joined_trees(trees)
+
+
+def _grown(solids: PackedSolids, padding: Array | float) -> PackedSolids:
+    grown = solids._replace(rounding=solids.rounding.copy(), balls=solids.balls.copy())
+    grown.rounding[:, 1] += padding
+    grown.balls[:, 3] += padding
+    return grown

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class RoundResult:
         reference, reference_seconds: Of the round's demonstration, if it has one.
         outcome: What the run has done to the objects, in words.
         prior_tasks: How many tasks the prior had learned when the round was planned.
+        replaced: The plans that ran before ``plan`` took over.
     """
 
     number: int
@@ -42,6 +43,7 @@ class RoundResult:
     error_without_prior: float = math.inf
     outcome: str = ""
     prior_tasks: int = 0
+    replaced: list[Plan] = field(default_factory=list)
 
     @property
     def prior_used(self) -> bool:
@@ -56,6 +58,8 @@ class RoundResult:
             source = "one demonstration" if self.reference else f"the prior of {self.prior_tasks} task(s)"
             failure = f"failed: {self.execution.failure}; " if self.execution.failure else ""
             result = f"{failure}{self.outcome}; {planned} from {source}"
+            if self.replaced:
+                result += f"; replanned {len(self.replaced)} time(s) on the way"
         else:
             with_prior = f"{_mm(self.error)} with the prior" + ("" if self.plan.prior_used else " (not used)")
             result = f"error {with_prior}, {_mm(self.error_without_prior)} without; {planned}"
@@ -74,6 +78,7 @@ class RoundResult:
             record["executed"]["failure"] = self.execution.failure
         return record | {
             "prior_used": self.prior_used,
+            "replannings": len(self.replaced),
             **{key: value if math.isfinite(value) else None for key, value in errors.items()},
         }
 
@@ -123,6 +128,7 @@ def _report_section(scenario: Scenario, round_: RoundResult) -> Outcome:
         },
         prior_errors=(round_.error, round_.error_without_prior) if is_compared else None,
         prior_measure=scenario.error_measure,
+        replaced=round_.replaced,
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,7 @@ class DemoTask:
         later_takes: More of the same task, which only the learner gets.
         intended_path: The tool path (N, 3) that the takes imitate, in m in the base frame, if plans are scored by it.
         shown_among: The obstacles while a first take with objects is shown, before those move to their places.
+        intruder: Gives an obstacle that crosses a plan's path, to appear once the arm has taken its object.
     """
 
     scene: Scene
@@ -34,6 +36,7 @@ class DemoTask:
     later_takes: tuple[Demonstration, ...]
     intended_path: Array | None = None
     shown_among: tuple[Shape, ...] = ()
+    intruder: Callable[[Plan], Shape] | None = None
 
 
 class Scenario(ABC):

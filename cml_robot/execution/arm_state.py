@@ -9,9 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from cml_robot.errors import ExecutionError
+from cml_robot.execution.joint_history import JointHistory
 from cml_robot.util.arrays import Array
 
 _STAMPS_KEPT = 50
+_STATES_KEPT = 400  # more than 2 s of those that are read
 _FEWEST_STAMPS = 3
 _STEADY = 0.01  # s by which the clocks may drift apart over half of the stamps kept
 _CLOCK_STEP = 0.2  # s
@@ -26,6 +28,7 @@ class ArmState:
         self.clock_offset: float | None = None  # by how much the last stamp was ahead of our ROS clock
         self.queued = 0.0  # for how long the last message waited to be read
         self._stamp_offsets: deque[float] = deque(maxlen=_STAMPS_KEPT)  # stamp minus arrival
+        self._history: deque[tuple[float, Array]] = deque(maxlen=_STATES_KEPT)
         self._columns = {name: column for column, name in enumerate(joint_names)}
         self._positions = np.full(len(joint_names), np.nan)
         self._velocities = np.zeros(len(joint_names))
@@ -54,6 +57,20 @@ class ArmState:
     def note_stamp(self, stamp: float, arrived: float) -> None:
         """A message that the driver stamped ``stamp`` by its own clock reached us at ``arrived``."""
         self._stamp_offsets.append(stamp - arrived)
+
+    def remember(self, stamp: float) -> None:
+        """Keep the present positions under the driver's ``stamp``, s."""
+        if self._history and stamp < self._history[-1][0]:  # its clock was set back
+            self._history.clear()
+        if not np.isnan(self._positions).any():
+            self._history.append((stamp, self.positions))
+
+    @property
+    def history(self) -> JointHistory:
+        """What ``remember`` has kept."""
+        stamps = np.array([stamp for stamp, _ in self._history])
+        positions = np.array([position for _, position in self._history])
+        return JointHistory(stamps, positions.reshape(len(stamps), len(self.joint_names)))
 
     def driver_time(self, now: float) -> float | None:
         """What the driver's clock shows at ``now``; None unless it has lately kept step with the caller's."""

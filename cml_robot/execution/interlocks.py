@@ -15,8 +15,12 @@ START_TOLERANCE = 2e-3  # rad or m
 RESTING_SPEED = 0.02  # rad/s or m/s
 
 
-def check_plan(robot: Robot, plan: Plan) -> list[Stage]:
-    """Prove the plan again for this robot, and return its stages. A certificate that came as bytes is only a claim."""
+def check_plan(robot: Robot, plan: Plan, proves: bool = True) -> list[Stage]:
+    """Prove the plan again for this robot, and return its stages. A certificate that came as bytes is only a claim.
+
+    Args:
+        proves: False if the caller proves the stages itself.
+    """
     if tuple(plan.trajectory.joint_names) != tuple(robot.joint_names):
         raise ExecutionError(
             f"the plan moves other joints than this {robot.name}'s: "
@@ -27,7 +31,8 @@ def check_plan(robot: Robot, plan: Plan) -> list[Stage]:
         raise _another_robot(robot)
     try:
         stages = plan.stages(robot)
-        certify_stages(robot, stages, plan.trajectory)
+        if proves:
+            certify_stages(robot, stages, plan.trajectory, plan.first_knot)
     except PlanningError as error:
         raise ExecutionError(f"the plan fails its certificate: {error}") from error
     return stages
@@ -49,7 +54,9 @@ def _another_robot(robot: Robot) -> ExecutionError:
 def check_start(plan: Plan, arm: ArmState, now: float) -> None:
     """The arm must be known to rest at the plan's start."""
     arm.check_fresh(now)
-    offsets = np.abs(arm.positions - plan.trajectory.positions[0])
+    offsets = np.abs(arm.positions - plan.trajectory.positions[plan.first_knot])
+    if plan.trajectory.velocities[plan.first_knot].any() and plan.first_knot:
+        raise ExecutionError("the plan takes over from a motion, so it cannot start from rest; plan again")
     if offsets.max() > START_TOLERANCE:
         joint = arm.joint_names[offsets.argmax()]
         raise ExecutionError(

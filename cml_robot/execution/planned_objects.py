@@ -30,6 +30,10 @@ _UNKNOWN_RADIUS = 0.1  # m, of an object without a shape
 _SIZES = ("position", "orientation", "size", "radius", "height")
 
 
+class ObjectMoved(ExecutionError):
+    """An object that the plan has yet to work at is elsewhere. Another plan can follow it there."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Carry:
     """One stage with an object in the hand.
@@ -67,12 +71,13 @@ class PlannedObjects:
         self._carries = self._find_carries(tool_poses)
         self._last_seen: dict[str, float] = {}  # the earliest time that fits each object's last report
 
-    def at_start(self, reports: Sequence[SceneObject]) -> list[SceneObject]:
-        """The reports, with the plan's own object for each that agrees with it."""
-        return [self._objects[each.name] if self._is_at_start(each) else each for each in reports]
-
-    def reconciled(self, reports: Sequence[SceneObject], reached: float) -> list[SceneObject]:
+    def reconciled(
+        self, reports: Sequence[SceneObject], reached: float, may_move: bool = False
+    ) -> list[SceneObject]:
         """The plan's own objects, but for those that have strayed where they are mere obstacles, and new ones.
+
+        Args:
+            may_move: Those that the job has not taken are wherever they are reported, even if it works at them.
 
         Raises:
             ExecutionError: If one that the rest of the plan works with is not as planned.
@@ -88,9 +93,14 @@ class PlannedObjects:
             elif self._is_on_its_way(report, reached):
                 objects.append(planned)
             else:
-                self._require_done_with(report, reached)
+                if not may_move or self.is_taken(name, reached):
+                    self._require_done_with(report, reached)
                 objects.append(report)
         return [*objects, *reported.values()]
+
+    def is_taken(self, name: str, reached: float) -> bool:
+        """Whether the fingers have begun to close on it by ``reached``, whatever happened then."""
+        return bool(self._carries_of(name, reached))
 
     def left_by(self, stage: int, reports: Sequence[SceneObject]) -> list[SceneObject]:
         """Those that were put down before ``stage`` and are still reported on their way, at their new places."""
@@ -171,7 +181,7 @@ class PlannedObjects:
         if is_needed:
             offset = _offsets(planned, report, planned.pose[None])[0]
             change = f"has moved by {1000 * offset:.0f} mm" if offset < math.inf else "has another shape"
-            raise ExecutionError(f"{name} {change}, and the plan works at it")
+            raise (ExecutionError if carries else ObjectMoved)(f"{name} {change}, and the plan works at it")
 
     def _is_worked_at(self, thing: SceneObject, reached: float) -> bool:
         return bool((thing.distances(self._tool_path[self._times >= reached]) <= _WORKED_AT).any())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from cml_robot.errors import ExecutionError
@@ -18,29 +20,32 @@ _EARLY = 0.3  # s
 _SERVO_LAG = 0.05  # s
 _ARRIVED = 5e-3  # rad or m
 _SETTLED = 0.3  # s without advance, after which an offset of _ARRIVED is put down to the servo
+_NO_LOSS = 0.03  # s of fitted loss that are put down to the fit
+_WELL_FITTED = 0.03  # s
 _STALL = 3.0  # s
 _SLOWEST = 0.05  # the least pace at which a controller is expected to sit through a pause
 
 
 class Progress:
-    """Follows one trajectory, sent at ``now``. All times are in s."""
+    """Follows one trajectory, sent at ``now`` from its time ``origin`` on. All times are in s."""
 
-    def __init__(self, trajectory: Trajectory, now: float) -> None:
+    def __init__(self, trajectory: Trajectory, now: float, origin: float = 0.0) -> None:
         self.trajectory = trajectory
-        self.reached = 0.0  # on the trajectory's own clock
+        self.reached = origin  # on the trajectory's own clock
         self.began = now
+        self._origin = origin
         self._updated = now
         self._advanced = now
         self._late = False
-        self._place = trajectory.positions[0]  # where the arm last moved
-        self._place_reached = 0.0
+        self._place = trajectory.sample(origin)  # where the arm last moved
+        self._place_reached = origin
         self._heard = now  # when the state behind ``reached`` arrived
         self._moments = np.zeros((3, 3))  # of (1, elapsed, reached), weighted by squared speed
 
     def update(self, arm: ArmState, now: float) -> bool:
         """Return whether the arm rests at the end. Raises ``ExecutionError`` if it has stopped short."""
         trajectory = self.trajectory
-        elapsed = now - self.began
+        elapsed = self._on_time(now)
         latest = min(elapsed, trajectory.duration, self.reached + now - self._updated + _LOOK_AHEAD)
         times = np.append(np.arange(self.reached, latest, _GRID), latest)
         errors = np.abs(trajectory.sample(times) - arm.positions)
@@ -52,7 +57,7 @@ class Progress:
         if arm.arrived > self._heard:
             self._heard = arm.arrived
             # The faster the path, the better a position tells the time.
-            row = np.array([1.0, arm.arrived - self.began, reached])
+            row = np.array([1.0, arm.arrived - self.began, reached - self._origin])
             self._moments += np.sum(trajectory.sample(reached, 1) ** 2) * np.outer(row, row)
         if np.abs(arm.positions - self._place).max() > _ARRIVED:
             self._place = arm.positions
@@ -82,7 +87,22 @@ class Progress:
         pace, lag = self._timing(now)
         silence = now - self._heard
         ahead = pace * (lag + silence)
-        return min(self.reached + ahead, now - self.began, self.trajectory.duration)
+        return min(self.reached + ahead, self._on_time(now), self.trajectory.duration)
+
+    def for_splicing(self, now: float) -> float | None:
+        """``commanded``, if it is known well enough for the controller to jump there unnoticed."""
+        pace, lag = self._timing(now)
+        delay = self._on_time(self._heard) - self.reached
+        if (1 - pace) * (now - self.began) < _NO_LOSS and delay < lag + _ON_TIME:
+            return min(self._on_time(now), self.trajectory.duration)
+        return self.commanded(now) if self._misfit(pace, lag) < _WELL_FITTED else None
+
+    def along(self, trajectory: Trajectory) -> Progress:
+        """The same progress on a trajectory that has been the same so far."""
+        other = copy.copy(self)
+        other.trajectory = trajectory
+        other._moments = self._moments.copy()
+        return other
 
     def pace(self, now: float) -> float:
         """The rate of the controller's clock, from 0 to 1."""
@@ -93,7 +113,7 @@ class Progress:
         """The controller's pace, and the arm's lag behind it."""
         seen = self._heard - self.began
         silence = now - self._heard
-        if silence > _ON_TIME and seen < _EARLY and seen - self.reached < _SERVO_LAG:
+        if silence > _ON_TIME and seen < _EARLY and self._on_time(self._heard) - self.reached < _SERVO_LAG:
             # So soon after the start a servo's lag looks like a slow clock, and a silence multiplies the error.
             return 1.0, _SERVO_LAG
         return self._pace_and_lag()
@@ -108,5 +128,11 @@ class Progress:
         pace = float(np.clip((product - elapsed * reached) / (square - elapsed**2), 1e-3, 1.0))
         lag = float(elapsed - reached / pace)
         # A pace that changed on the way, or a blocked arm, fits no line.
-        fits = abs(pace * (self._heard - self.began - lag) - self.reached) < _ON_TIME / 2
-        return pace, lag if fits and 0 < lag < _LONGEST_LAG else 0.0
+        return pace, lag if self._misfit(pace, lag) < _ON_TIME / 2 and 0 < lag < _LONGEST_LAG else 0.0
+
+    def _misfit(self, pace: float, lag: float) -> float:
+        return abs(self._origin + pace * (self._heard - self.began - lag) - self.reached)
+
+    def _on_time(self, now: float) -> float:
+        """Where a controller is that has lost no time."""
+        return self._origin + now - self.began

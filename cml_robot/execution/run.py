@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +18,18 @@ from cml_robot.execution.outlines import CheckerOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.planned_objects import OBJECT_TOLERANCE, PlannedObjects
 from cml_robot.execution.progress import Progress
+from cml_robot.execution.prover import Finding, Prover
 from cml_robot.execution.run_log import RunLog
 from cml_robot.execution.staged_path import StagedPath
 from cml_robot.geometry.shapes import Box, Shape, Sphere
 from cml_robot.motion.braking import brake
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.planning.going_on import Place
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
 from cml_robot.safety.plan import Plan
-from cml_robot.safety.stages import certify_stages
+from cml_robot.safety.stages import certify_stages, resting_knot
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
 
@@ -37,6 +39,19 @@ _KEPT = 0.5  # the share of the scene's clearance that tracking error may not to
 _JITTER = 0.003  # s
 _LEFT = 0.005  # rad or m from a gripper event's place, by which the fingers must have done their work
 _HOLD = 0.1  # s
+_REACTION = 0.05  # s from deciding to stop until the controller brakes
+_USUAL_REPLANNING = 0.2  # s
+_MOST_IN_HAND = 0.5  # s by which an arm that finds no way brakes early
+_TOO_NEAR_A_REST = 0.15  # s
+_STATE_OF_A_RUN = (
+    "events_done",
+    "_heard",
+    "_samples",
+    "_now",
+    "_fingers_due",
+    "_has_left_event",
+    "_fingers_were_checked",
+)
 _AHEAD = np.linspace(0.0, 0.5, 11)  # s of path over which the present error is carried, to stop in time
 
 
@@ -44,6 +59,15 @@ def checked_speed(speed: object) -> float:
     if isinstance(speed, bool) or not isinstance(speed, (int, float)) or not SLOWEST <= speed <= 1:
         raise InputError(f"speed is a share of the planned pace from {SLOWEST} to 1, not {speed!r}")
     return float(speed)
+
+
+class RunOptions(NamedTuple):
+    """The arguments of ``Run`` after the plan."""
+
+    speed: float
+    max_deviation: float
+    object_tolerance: float
+    holding: Sequence[Shape]
 
 
 class _Sample(NamedTuple):
@@ -59,7 +83,8 @@ class Run:
     """A plan at ``speed`` times its pace, proved again as it will be sent. Times are the caller's, in s.
 
     Attributes:
-        trajectory: What to send.
+        trajectory: What to send, from ``proof.origin`` on.
+        finding: Of the latest scene. With an objection, the arm must brake by its ``last_braking``.
         proof: Decides whether it may go on in a new scene.
         progress: Along what the controller was sent last: ``trajectory``, or the stop.
         plan_progress: Along ``trajectory``, even after a stop, which the controller may have missed.
@@ -81,17 +106,22 @@ class Run:
             holding: Shapes that are fixed to the tool, posed in its frame.
         """
         self._robot = robot.holding(holding)
-        stages = check_plan(self._robot, plan)
+        stages = check_plan(self._robot, plan, proves=speed != 1)  # else the proof below is the same one
         self.plan = plan
         self.speed = checked_speed(speed)
         self._max_deviation = max_deviation
+        self.options = RunOptions(speed, max_deviation, object_tolerance, holding)
         self.trajectory = plan.trajectory if speed == 1 else plan.trajectory.scaled(speed)
         try:
-            self._clearance = certify_stages(self._robot, stages, self.trajectory).clearance
+            self._clearance = certify_stages(self._robot, stages, self.trajectory, plan.first_knot).clearance
         except PlanningError as error:
-            raise ExecutionError(f"at speed {speed:g} the plan fails its certificate: {error}") from error
+            at_speed = "" if speed == 1 else f"at speed {speed:g} "
+            raise ExecutionError(f"{at_speed}the plan fails its certificate: {error}") from error
         self._path = StagedPath(self.trajectory, stages)
         self._present = [CheckerOutline(stage.checker) for stage in stages]
+        # A new cloud is too large to hand over many times a second, so tracking is judged in the plan's.
+        self._with_clouds = list(self._present) if plan.scene.clouds else []
+        self.finding = Finding()
         # A stop must not pass a gripper event, since the fingers no longer work then.
         self._up_to_stage_end = [self.trajectory.between(0, stage.last) for stage in stages]
         objects = PlannedObjects(self._robot, plan, self._path, object_tolerance)
@@ -112,16 +142,58 @@ class Run:
 
     def begin(self, now: float) -> None:
         """Note that ``trajectory`` was sent."""
-        self.plan_progress = Progress(self.trajectory, now)
+        self.plan_progress = Progress(self.trajectory, now, self.proof.origin)
         self.progress = self.plan_progress
         self._heard = -np.inf
-        self._gripper_events = [event._replace(at=event.at / self.speed) for event in self.plan.gripper]
+        begins = self.plan.trajectory.times[self.plan.first_knot]
+        self.events_done = sum(bool(event.at < begins - 1e-6) for event in self.plan.gripper)
+        self._is_stopping = False
         self._samples: list[_Sample] = []
         self._now = now
-        self._stage_of_fingers = 0  # the motion that follows the last gripper event
-        self._fingers_due = -np.inf  # when they should have done their work for it
-        self._has_left_event = False
+        self._blocked_at = now  # when a scene first objected
+        self._fingers_due = -np.inf  # when they should have done their work for the last event
+        self._has_left_event = True
         self._fingers_were_checked = False
+
+    def take_over(self, other: Run) -> None:
+        """Note that ``trajectory`` has replaced that of a run which is on its way, and has been the same so far."""
+        self.progress = self.plan_progress = other.plan_progress.along(self.trajectory)
+        for name in _STATE_OF_A_RUN:
+            setattr(self, name, getattr(other, name))
+        self._clearance = min(self._clearance, other._clearance)
+
+    def place_ahead(self, time: float) -> Place | None:
+        """The first place from ``time`` (s) on at which another plan can take over; None if the path has none left."""
+        knots = self.trajectory.times
+        knot = int(np.searchsorted(knots, time))
+        rests = [resting_knot(self.plan.trajectory, event.at) for event in self.plan.gripper]
+        for rest in rests:  # just before the gripper works, there is no room to do anything else
+            if knots[rest] - _TOO_NEAR_A_REST <= time and knot <= rest:
+                knot = rest + 1
+        if knot >= len(knots) - 1 or knots[knot] > self.finding.clear_until:
+            return None
+        return Place(knot, events_done=sum(rest < knot for rest in rests))
+
+    def place_at_rest(self, position: Array) -> Place:
+        """For going on after a stop, with the arm at ``position`` (D,)."""
+        knot = int(np.searchsorted(self.trajectory.times, self.plan_progress.reached, side="right")) - 1
+        rests = [resting_knot(self.plan.trajectory, event.at) for event in self.plan.gripper]
+        earliest = rests[self.events_done - 1] + 1 if self.events_done else 0
+        latest = rests[self.events_done] if self.events_done < len(rests) else knot
+        return Place(max(min(knot, latest), earliest), self.events_done, tuple(position.tolist()))
+
+    @property
+    def job_time(self) -> float:
+        """How far the job has got, s. Unlike the progress, it passes a gripper event just when that is sent."""
+        events = [event.at / self.speed for event in self.plan.gripper]
+        earliest = events[self.events_done - 1] + 1e-6 if self.events_done else -1e-6
+        latest = events[self.events_done] - 1e-6 if self.events_done < len(events) else np.inf
+        return float(min(max(self.plan_progress.reached, earliest), latest))
+
+    @property
+    def _stage_of_fingers(self) -> int:
+        """The motion that follows the last gripper event."""
+        return 2 * self.events_done if self.plan.is_job else 0
 
     def follow(self, arm: ArmState, now: float) -> bool:
         """Take in the arm's state. Return whether it rests at the end of what was sent last.
@@ -142,8 +214,9 @@ class Run:
         """Log the arm's state, if it is new."""
         if arm.heard > self._heard:
             self._heard = arm.heard
-            present = self._present[self._path.index_at(self.plan_progress.reached)]
-            distances, _ = present.nearest(arm.positions[None], by_kind(obstacles=FAR))
+            outlines = self._outlines(int(self._path.index_at(self.plan_progress.reached)))
+            found = [each.nearest(arm.positions[None], by_kind(obstacles=FAR))[0] for each in outlines]
+            distances = np.min(found, axis=0)
             planned = self.progress.trajectory.sample(self.progress.reached)
             clearance = max(0.0, float(distances[0, OBSTACLES]))
             elapsed = max(0.0, arm.heard - self.plan_progress.began)
@@ -159,8 +232,12 @@ class Run:
         if abs(error[joint]) > self._max_deviation:
             raise ExecutionError(f"{off}, and max_deviation is {self._max_deviation:g}")
         stages = self._path.index_at(times)
-        for stage in np.unique(stages):
-            present = self._present[stage]
+        is_proved = times <= max(self.finding.clear_until, times[0])  # the arm does not get farther
+        path = path[is_proved]
+        stages = stages[is_proved]
+        for stage, present in [
+            (index, each) for index in np.unique(stages) for each in self._outlines(index)
+        ]:
             least = _KEPT * present.required
             distances, culprits = present.nearest(path[stages == stage] + error, least + 1e-6)
             if (distances <= least).any():
@@ -170,6 +247,9 @@ class Run:
                 raise ExecutionError(
                     f"{off}, which eats the clearance: {link} comes {gap:.1f} mm from {other}"
                 )
+
+    def _outlines(self, stage: int) -> set[CheckerOutline]:
+        return {self._present[stage], *self._with_clouds[stage : stage + 1]}
 
     def check_fingers(self, fingers: ArmState | None, now: float) -> bool:
         """Raise ``ExecutionError`` unless a job's fingers are as its certificate has them.
@@ -181,7 +261,7 @@ class Run:
             Whether that could be told. It cannot while they work, or until they are next heard of.
         """
         stage = self._path.stages[self._stage_of_fingers]
-        if self._stage_of_fingers and not self._has_left_event:
+        if not self._has_left_event:
             # Progress runs a little ahead of an arm that rests, and a servo's offset is no departure.
             places = np.array([self.trajectory.sample(self.progress.reached), self._samples[-1].executed])
             from_event = np.abs(places - self.trajectory.positions[stage.first]).max(axis=1)
@@ -211,30 +291,34 @@ class Run:
         possible = np.outer(np.diff(times) + _JITTER, self._robot.limits.velocity)
         return bool((np.abs(np.diff(executed - planned, axis=0)) > possible).any())
 
-    def change_scene(self, scene: Scene) -> None:
-        """Raise a ``CmlError`` unless the rest of the path is proved clear in ``scene``, and within its risk."""
-        reached = self.progress.reached
-        scene = self.proof.reconciled(scene, reached, self.proof.holding)
-        checkers = self.proof.checkers(scene, reached)
-        self.enter_scene({stage: CheckerOutline(checker) for stage, checker in checkers.items()})
-        self.proof.check(scene, checkers, reached)
-
-    def enter_scene(self, checkers: Mapping[int, CheckerOutline]) -> None:
-        """Measure in a new scene from now on, with what ``proof.checkers`` laid out in any process."""
-        for stage, checker in checkers.items():
+    def enter_scene(self, finding: Finding) -> None:
+        """Measure in a new scene from now on, with what a ``Prover`` found in any process."""
+        if not self.finding.objection:
+            self._blocked_at = self._now
+        self.finding = finding
+        for stage, checker in finding.checkers.items():
             self._present[stage] = checker
+
+    def must_brake(self, now: float) -> bool:
+        """Whether it is high time to brake for what the latest scene has in the way."""
+        if not self.finding.objection:
+            return False
+        # The longer no way is found, the less is gained by leaving a busy machine no time to spare.
+        in_hand = np.clip(now - self._blocked_at - _USUAL_REPLANNING, 0.0, _MOST_IN_HAND)
+        return self.plan_progress.commanded(now) + _REACTION + in_hand >= self.finding.last_braking
 
     def due_gripper_events(self) -> list[GripperEvent]:
         """Those whose place the arm has reached, each once. A job's come one by one, each after the last's wait."""
-        due = [event for event in self._gripper_events if event.at <= self.progress.reached + 1e-6]
+        left = () if self._is_stopping else self.plan.gripper[self.events_done :]
+        timed = (event._replace(at=event.at / self.speed) for event in left)
+        due = [event for event in timed if event.at <= self.progress.reached + 1e-6]
         if self.plan.is_job:
             due = due[:1] if self._now >= self._fingers_due else []
-        del self._gripper_events[: len(due)]
+        self.events_done += len(due)
         if due and self.plan.is_job:
             # By the clock, since a resting arm does not show how much of the rest is left.
-            rest = self._stage_of_fingers + 1
+            rest = self._stage_of_fingers - 1
             self._fingers_due = self._now + self._path.ends[rest] - self._path.begins[rest]
-            self._stage_of_fingers += 2
             self._has_left_event = False
             self._fingers_were_checked = False
         return due
@@ -268,7 +352,7 @@ class Run:
     def begin_stop(self, stop: Trajectory, now: float) -> None:
         """Note that ``stop`` was sent."""
         self.progress = Progress(stop, now)
-        self._gripper_events = []
+        self._is_stopping = True
 
     def log(self, interface: str, reason: str) -> RunLog:
         """What happened. ``reason`` is why it ended early, if it did."""
@@ -290,5 +374,5 @@ def warm_up(robot: Robot) -> None:
         run = Run(robot, Plan(still, certify_with(CollisionChecker(robot, scene), still), scene), 0.5)
         run.follow(arm, 0.0)
         run.check_tracking(arm)
-        run.change_scene(Scene(scene.obstacles[:1]))
+        run.enter_scene(Prover(run.proof).prove(Scene(scene.obstacles[:1]), (), 0.0))
         run.braking(0.0, lead=0.01)

@@ -9,7 +9,7 @@ from typing import Literal
 
 MAX_WAITING_BYTES = 256 << 20  # on each topic
 
-MarkerTopic = Literal["markers", "objects"]
+MarkerTopic = Literal["markers", "objects", "moveit"]
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,11 @@ class Batch:
     Attributes:
         written: The newest YAML, which replaces all before it.
         markers, objects, transforms: In their order, since each changes a part.
+        clouds: The newest of each frame.
+        moveit: Planning scenes and their differences, in their order.
         final_stage: If a job ended after these messages, the stage that says where it left the objects.
         since: When the first of them arrived.
-        urgent_since: The same, but for reports of objects.
+        urgent_since: The same, but for reports of objects and for clouds.
         number: Counts the batches.
     """
 
@@ -37,6 +39,8 @@ class Batch:
     markers: list[bytes | Loss] = field(default_factory=list)
     objects: list[bytes | Loss] = field(default_factory=list)
     transforms: list[bytes] = field(default_factory=list)
+    clouds: dict[str, bytes | Loss] = field(default_factory=dict)
+    moveit: list[bytes | Loss] = field(default_factory=list)
     final_stage: int | None = None
     since: float = math.inf
     urgent_since: float = math.inf
@@ -49,6 +53,7 @@ class SceneBacklog:
         self._gathering = Batch(1)
         self._reading: Batch | None = None
         self._finished = 0
+        self._cameras: set[str] = set()
         self._waiting_bytes: Counter[str] = Counter()
         # The last on each topic that has spoken, by its field of a batch. Saying it again changes nothing.
         self._last: dict[str, bytes | Loss | None] = {}
@@ -60,7 +65,7 @@ class SceneBacklog:
 
     @property
     def urgent_since(self) -> float:
-        """``since``, but for reports of objects, which a tracker sends all the time."""
+        """``since``, but for reports of objects and for clouds, which are sent all the time."""
         return min(self._gathering.urgent_since, self._reading.urgent_since if self._reading else math.inf)
 
     @property
@@ -81,7 +86,7 @@ class SceneBacklog:
             self.ask(arrived)
 
     def add_markers(self, message: bytes | Loss, arrived: float, topic: MarkerTopic = "markers") -> None:
-        if message == self._last.get(topic):
+        if message == self._last.get(topic) and topic != "moveit":  # there a diff may append
             return
         waiting = getattr(self._gathering, topic)
         if isinstance(message, bytes):
@@ -93,6 +98,11 @@ class SceneBacklog:
         self._last[topic] = message
         waiting.append(message)
         self.ask(arrived, is_urgent=topic != "objects" or isinstance(message, Loss))
+
+    def add_cloud(self, frame: str, message: bytes | Loss, arrived: float) -> None:
+        self._cameras.add(frame)
+        self._gathering.clouds[frame] = message
+        self.ask(arrived, is_urgent=False)
 
     def end_job(self, final_stage: int, now: float) -> None:
         """A job has moved objects, so a message that repeats their old places is news again."""
@@ -128,7 +138,9 @@ class SceneBacklog:
         batch = self._gathering
         if "written" in self._last and batch.written is None:
             self._last["written"] = batch.written = loss
-        for topic in ("markers", "objects"):
+        for frame in self._cameras:
+            batch.clouds.setdefault(frame, loss)
+        for topic in ("markers", "objects", "moveit"):
             if topic in self._last:
                 getattr(batch, topic).insert(0, loss)
                 self._last[topic] = loss

@@ -10,6 +10,7 @@ import numpy as np
 
 from cml_robot.motion.braking import remainder
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.safety.certificate import joint_travel
 from cml_robot.safety.stages import Stage
 from cml_robot.util.arrays import Array
 
@@ -30,6 +31,23 @@ class StagedPath:
     def ends(self) -> Array:
         """(S,), s."""
         return self.trajectory.times[[stage.last for stage in self.stages]]
+
+    @cached_property
+    def swept_box(self) -> Array:
+        """The lower and upper corner (6,) of a box that holds every stage's body throughout, m."""
+        corners = []
+        for stage in self.stages:
+            body = stage.checker.robot
+            motion = self.trajectory.between(stage.first, stage.last)
+            poses = body.link_poses(motion.positions)[:, body.hull_links]
+            centres = (
+                np.einsum("khij,hj->khi", poses[..., :3, :3], body.solids.balls[:, :3]) + poses[..., :3, 3]
+            )
+            longest_steps = np.diff(joint_travel(motion), axis=0).max(axis=0)
+            between_knots = body.hull_motion_bounds @ longest_steps[body.tree.driver]
+            radii = (body.solids.balls[:, 3] + between_knots)[:, None]
+            corners += [(centres - radii).min(axis=(0, 1)), (centres + radii).max(axis=(0, 1))]
+        return np.concatenate([np.min(corners, axis=0), np.max(corners, axis=0)])
 
     def index_at(self, times: float | Array) -> Array:
         """The stage of each of ``times`` (...,), s. Where two meet, it is the later."""

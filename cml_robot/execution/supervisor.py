@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,12 +15,15 @@ from cml_robot.execution.controller import Controller, GripperController
 from cml_robot.execution.interlocks import RESTING_SPEED
 from cml_robot.execution.run import Run
 from cml_robot.execution.stop import LEADS, Stop, stamped_stop, unstamped_stop
+from cml_robot.motion.braking import remainder
 
 _CONFIRMATION = 5.0  # s for a cancelled arm to rest, or for a gripper to finish after the arm
 _STILL = 5e-3  # rad or m; not every driver gives velocities
 _STILL_FOR = 0.3  # s
 _STALE_STOP = 0.04  # s after which a stop that has not left yet is computed again
 _COMPUTATIONS = 3  # of one stop, at most
+_DELIVERY = 0.03  # s for a new trajectory to be written and to reach the controller
+_DIVERGED = 0.01  # rad or m by which the arm is nearer to one path than to another
 _MOST_STOPS = len(LEADS) + 1
 
 
@@ -45,6 +49,7 @@ class Supervisor:
 
     Attributes:
         reason: Why the run was cut short; empty while it was not.
+        may_go_on: Whether that was for something that another plan might go round.
     """
 
     def __init__(
@@ -55,14 +60,18 @@ class Supervisor:
         gripper: GripperController | None,
         host: Host,
         fingers: ArmState | None = None,
+        may_splice: bool = False,
     ) -> None:
         """
         Args:
             fingers: The state of the gripper's joints, which a job needs if the robot has fingers.
+            may_splice: Stamp the motion, so that it is known when the controller began it.
         """
         run.check_fingers(fingers, host.clock())
         self.run = run
         self.reason = ""
+        self.may_go_on = False
+        self._replaced: Run | None = None  # until the arm is seen to follow its successor
         self._arm = arm
         self._controller = controller
         self._gripper = gripper
@@ -75,7 +84,12 @@ class Supervisor:
         self._stop: Stop | None = None  # the last one sent
         self._stops_sent = 0
         self._states_are_false = False  # judged when the stop is first sent
-        run.begin(controller.send(run.trajectory))
+        now = host.clock()
+        stamp = self._controller_time(now) if may_splice else None
+        self._is_stamped = stamp is not None
+        motion = run.trajectory.between(run.plan.first_knot, len(run.trajectory.times) - 1)
+        sent_at = controller.send(motion.restarted() if run.plan.first_knot else motion, stamp)
+        run.begin(now if self._is_stamped else sent_at)
         run.record(arm)
         self._resting_place = arm.positions
         self._moved_at = host.clock()
@@ -95,16 +109,47 @@ class Supervisor:
                 self._ended = True
         return self._ended
 
-    def stop(self, reason: str, seen: float) -> None:
+    @property
+    def is_moving(self) -> bool:
+        """Whether the run is on its way, and has been neither stopped nor completed."""
+        return not self.reason and not self._ended and self._arrived_at is None
+
+    def splicing_time(self) -> float | None:
+        """Where the controller is on the run's trajectory, s; None unless that is known well enough for a splice."""
+        now = self._host.clock()
+        if not (self.is_moving and self._is_stamped) or self._controller_time(now) is None:
+            return None
+        return self.run.plan_progress.for_splicing(now)
+
+    def splice(self, run: Run) -> bool:
+        """Replace the motion by one that is the same up to its first knot. Return False if that is too late."""
+        now = self._host.clock()
+        time = self.splicing_time()
+        if time is None or not _is_continued_by(self.run, run):
+            return False
+        if time + _DELIVERY * self.run.plan_progress.pace(now) > run.proof.origin:
+            return False
+        # A controller skips to the stamp, or in the newest versions begins at once. So the message begins now.
+        rest = remainder(run.trajectory, time)
+        cut_early_by = time - (run.trajectory.duration - rest.duration)
+        self._controller.send(rest, self._controller_time(now - cut_early_by))
+        run.take_over(self.run)
+        self._replaced = self.run
+        self.run = run
+        return True
+
+    def stop(self, reason: str, seen: float, may_go_on: bool = False) -> None:
         """``seen`` is when, by the host's clock, the cause reached this process."""
-        self.send_stop(reason)
+        self.send_stop(reason, may_go_on)
         self.announce_stop(seen)
 
-    def send_stop(self, reason: str) -> None:
+    def send_stop(self, reason: str, may_go_on: bool = False) -> None:
         """The first half of ``stop``, for a caller that learns only afterwards when the cause arrived."""
         if self.reason or self._ended:
+            self.may_go_on &= may_go_on
             return
         self.reason = reason
+        self.may_go_on = may_go_on
         controller = self._controller
         if controller.goal_ended:
             return
@@ -141,8 +186,11 @@ class Supervisor:
         self._stop = stop
         self._stops_sent += 1
 
+    def _controller_time(self, now: float) -> float | None:
+        return self._arm.driver_time(now) if self._controller.stamps_joint_states else None
+
     def _compute_stop(self, now: float) -> Stop:
-        stamp = self._arm.driver_time(now) if self._controller.stamps_joint_states else None
+        stamp = self._controller_time(now)
         if stamp is None or self._stops_sent >= len(LEADS):
             return unstamped_stop(self.run, now)
         states_are_sound = not self._arm.stale(now) and not self._states_are_false
@@ -167,6 +215,12 @@ class Supervisor:
             return False
         controller_finished = self._controller.finished()
         is_at_end = self.run.follow(arm, now)
+        if self._has_missed_splice(now):
+            self.stop("the controller did not take the new trajectory", arm.arrived, may_go_on=True)
+            return False
+        if self.run.must_brake(now):
+            self.stop(f"the scene changed: {self.run.finding.objection}", now, self.run.finding.may_go_round)
+            return False
         try:
             self.run.check_tracking(arm)
         except ExecutionError as error:
@@ -177,6 +231,25 @@ class Supervisor:
         if is_at_end and not controller_finished and self.run.progress.overdue(now):
             raise ExecutionError("the arm is at the plan's end, but the controller gives no result")
         return is_at_end and controller_finished and fingers_are_right
+
+    def _has_missed_splice(self, now: float) -> bool:
+        """If the arm keeps to the replaced path, go back to that run, to brake along it."""
+        replaced = self._replaced
+        if replaced is None:
+            return False
+        with contextlib.suppress(ExecutionError):  # it is meant to stall there
+            replaced.plan_progress.update(self._arm, now)
+        from_old, from_new = (
+            np.linalg.norm(self._arm.positions - run.trajectory.sample(run.plan_progress.reached))
+            for run in (replaced, self.run)
+        )
+        if abs(from_old - from_new) < _DIVERGED:
+            return False
+        self._replaced = None
+        if from_old < from_new:
+            replaced.events_done = self.run.events_done
+            self.run = replaced
+        return self.run is replaced
 
     def _work_gripper(self) -> None:
         gripper = self._gripper
@@ -236,3 +309,19 @@ class Supervisor:
             self._resting_place = arm.positions
             self._moved_at = now
         return moves
+
+
+def _is_continued_by(old: Run, new: Run) -> bool:
+    """Whether both have the same knots up to the new one's first, and the same gripper events."""
+    shared = new.plan.first_knot
+    if shared >= len(old.trajectory.times):
+        return False
+    cut = old.plan.trajectory.times[shared]
+    before, after = (
+        (
+            run.trajectory.between(0, shared).fingerprint,
+            [event for event in run.plan.gripper if event.at < cut],
+        )
+        for run in (old, new)
+    )
+    return before == after

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar, cast
 
 from cml_robot.errors import ExecutionError
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
+
+_CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class Worker(Generic[Request, Answer]):
@@ -22,7 +25,9 @@ class Worker(Generic[Request, Answer]):
 
     def __init__(self, function: Callable[[Request], Answer], environment: Mapping[str, str]) -> None:
         self._unsent: list[object] = [function]
-        self._connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        with ours:
+            self._stream = _stream(ours)
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", __name__, str(theirs.fileno())],
@@ -36,10 +41,10 @@ class Worker(Generic[Request, Answer]):
         """Wait, without the GIL, for the answer. Raises ``ExecutionError`` if the process has ended."""
         try:
             while self._unsent:
-                _send(self._connection, self._unsent.pop())
-            _send(self._connection, request)
-            answer: Answer = self._connection.recv()
-        except (EOFError, OSError):
+                _send(self._stream, self._unsent.pop())
+            _send(self._stream, request)
+            answer: Answer = pickle.load(self._stream)
+        except _CUT_OFF:
             raise ExecutionError(f"its process ended with status {self.close()}") from None
         return answer
 
@@ -48,12 +53,20 @@ class Worker(Generic[Request, Answer]):
         self.process.kill()
         assert self.process.stdin is not None
         self.process.stdin.close()
+        with contextlib.suppress(OSError):  # it may have something left to send
+            self._stream.close()
         return self.process.wait()
 
 
-def _send(connection: Connection, value: Any) -> None:
+def _stream(end: socket.socket) -> BinaryIO:
+    """Pickle reads and writes a cloud's bytes through this without the copies that a ``Connection`` makes."""
+    return cast(BinaryIO, end.makefile("rwb"))
+
+
+def _send(stream: BinaryIO, value: Any) -> None:
     # Protocol 5 keeps read-only arrays so. Numba would compile anew for writable ones.
-    connection.send_bytes(pickle.dumps(value, protocol=5))
+    pickle.dump(value, stream, protocol=5)
+    stream.flush()
 
 
 def _end_with_parent() -> None:
@@ -61,15 +74,13 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(connection: Connection) -> None:
+def _serve(stream: BinaryIO) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    try:
-        function = connection.recv()
+    with contextlib.suppress(EOFError, ConnectionError, pickle.UnpicklingError):
+        function = pickle.load(stream)
         while True:
-            _send(connection, function(connection.recv()))
-    except (EOFError, ConnectionError):
-        return
+            _send(stream, function(pickle.load(stream)))
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    _serve(_stream(socket.socket(fileno=int(sys.argv[1]))))

@@ -1,71 +1,52 @@
-"""A hierarchy of axis-aligned boxes, laid out so that it can be walked without a stack."""
+"""Hierarchies of axis-aligned boxes."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
+from cml_robot.geometry.tree_kernels import BoxTree, split_boxes
 from cml_robot.util.arrays import Array
 
-
-class BoxTree(NamedTuple):
-    """Nodes in depth-first order: to enter node i go to i + 1, to pass it by go to skip[i]."""
-
-    boxes: Array  # (nodes, 6): lower and upper corner
-    skip: Array  # (nodes,)
-    item: Array  # (nodes,): which of the P boxes a leaf holds; -1 on other nodes
+FEW = 32  # boxes, which are quicker to try in turn than to sort
 
 
-def box_tree(lower: Array, upper: Array) -> BoxTree:
-    """Split P boxes with corners (P, 3) at the median of their longest spread, down to single boxes."""
-    size = max(2 * len(lower) - 1, 0)
-    tree = BoxTree(np.zeros((size, 6)), np.zeros(size, dtype=np.int64), np.full(size, -1, dtype=np.int64))
-    centres = lower + upper
-    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in centres.T])
-    # A whole level at a time: its nodes, how many boxes each holds, and those boxes in a row.
-    nodes = np.zeros(min(size, 1), dtype=np.int64)
-    counts = np.full(len(nodes), len(lower))
-    items = np.arange(len(lower))
-    levels = []
-    while len(nodes):
-        tree.skip[nodes] = nodes + 2 * counts - 1
-        is_leaf = counts == 1
-        in_leaf = np.repeat(is_leaf, counts)
-        tree.item[nodes[is_leaf]] = items[in_leaf]
-        items = items[~in_leaf]
-        nodes = nodes[~is_leaf]
-        counts = counts[~is_leaf]
-        if not len(nodes):
-            break
-        levels.append(nodes)
-        firsts = np.cumsum(counts) - counts
-        points = centres.take(items, axis=0)
-        spread = np.maximum.reduceat(points, firsts) - np.minimum.reduceat(points, firsts)
-        owner = np.repeat(np.arange(len(nodes)), counts)
-        keys = owner * len(lower) + ranks[items, spread.argmax(axis=1)[owner]]
-        items = items[np.argsort(keys, kind="stable")]
-        halves = counts // 2
-        nodes = np.c_[nodes + 1, nodes + 2 * halves].ravel()
-        counts = np.c_[halves, counts - halves].ravel()
-    leaves = tree.item >= 0
-    tree.boxes[leaves] = np.c_[lower, upper][tree.item[leaves]]
-    for nodes in reversed(levels):
-        first = tree.boxes[nodes + 1]
-        second = tree.boxes[tree.skip[nodes + 1]]
-        tree.boxes[nodes, :3] = np.minimum(first[:, :3], second[:, :3])
-        tree.boxes[nodes, 3:] = np.maximum(first[:, 3:], second[:, 3:])
-    return tree
+def box_tree(boxes: Array) -> BoxTree:
+    """Over P boxes, given by their lower and upper corners (P, 6). Each inner node has two children."""
+    if not len(boxes):
+        return BoxTree(np.zeros((0, 6)), np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64))
+    return BoxTree(*split_boxes(np.require(boxes, float, ["C", "W"])))
 
 
-def flat_tree(lower: Array, upper: Array) -> BoxTree:
-    """One box round one or more leaves. A few boxes are quicker to try in turn than to sort."""
-    count = len(lower)
-    boxes = np.empty((count + 1, 6))
-    boxes[0, :3] = lower.min(axis=0)
-    boxes[0, 3:] = upper.max(axis=0)
-    boxes[1:, :3] = lower
-    boxes[1:, 3:] = upper
-    skip = np.arange(1, count + 2)
-    skip[0] = count + 1
-    return BoxTree(boxes, skip, np.arange(-1, count))
+def quick_tree(boxes: Array) -> BoxTree:
+    """The same, but that a ``FEW`` are all children of the root."""
+    if not 0 < len(boxes) <= FEW:
+        return box_tree(boxes)
+    leaves = np.arange(len(boxes))
+    return _under_root([BoxTree(boxes, leaves + 1, leaves)], boxes)
+
+
+def joined_trees(trees: Sequence[BoxTree]) -> BoxTree:
+    """One tree over the items of several, which are numbered on from one to the next."""
+    trees = [tree for tree in trees if len(tree.skip)] or trees[:1]
+    if len(trees) == 1:
+        return trees[0]
+    return _under_root(trees, np.array([tree.boxes[0] for tree in trees]))
+
+
+def _under_root(trees: Sequence[BoxTree], tops: Array) -> BoxTree:
+    """``tops`` (K, 6) are the boxes of the root's children."""
+    root = np.concatenate([tops[:, :3].min(axis=0), tops[:, 3:].max(axis=0)])
+    skips = []
+    items = []
+    first_node = 1
+    first_item = 0
+    for tree in trees:
+        is_leaf = tree.item >= 0
+        skips.append(tree.skip + first_node)
+        items.append(tree.item + first_item * is_leaf)
+        first_node += len(tree.skip)
+        first_item += int(np.count_nonzero(is_leaf))
+    boxes = np.concatenate([root[None], *(tree.boxes for tree in trees)])
+    return BoxTree(boxes, np.concatenate([[first_node], *skips]), np.concatenate([[-1], *items]))

@@ -16,6 +16,7 @@ from cml_robot.util.compiled import borrowing, bulky, compiled
 Vector = tuple[float, float, float]
 Placed = tuple[Array, float, float, Array, Array]  # vertices (V, 3), disc, radius, pose (4, 4), support table
 
+UPRIGHT_BOX = -1.0  # in place of a disc: the solid is the box between its two vertices
 ACCURACY = 1e-7  # m
 _MAX_STEPS = 64
 
@@ -109,6 +110,8 @@ def support(solid: Placed, direction: Vector) -> Vector:
     x = pose[0, 0] * direction[0] + pose[1, 0] * direction[1] + pose[2, 0] * direction[2]
     y = pose[0, 1] * direction[0] + pose[1, 1] * direction[1] + pose[2, 1] * direction[2]
     z = pose[0, 2] * direction[0] + pose[1, 2] * direction[1] + pose[2, 2] * direction[2]
+    if disc == UPRIGHT_BOX:
+        return place(pose, (vertices[int(x > 0), 0], vertices[int(y > 0), 1], vertices[int(z > 0), 2]))
     best = 0
     farthest = -np.inf
     if len(table) and 0 < abs(x) + abs(y) + abs(z) < np.inf:
@@ -293,20 +296,25 @@ def penetration(a: Placed, b: Placed, normal: Vector, simplex: Array) -> tuple[f
     return depth, normal, witness
 
 
+@bulky
+def distance_to_point(solid: Placed, point: Vector, enough: float, simplex: Array) -> float:
+    """Unlike a gap, this is never understated. It is zero inside the solid, and inexact beyond ``enough`` m."""
+    vertices, _, radius, pose, table = solid
+    # With the point as the second solid's shift, that solid is nothing but an origin.
+    origin = (pose[3:], 0.0, 0.0, pose, table[:0])
+    shift = add(column(pose, 3), -1.0, point)
+    guess = add(place(pose, row(vertices, 0)), -1.0, point)
+    apart, _, nearest = separation(solid, origin, guess, shift, enough, simplex)
+    offset = add(nearest, -1.0, point)
+    return np.sqrt(dot(offset, offset)) - radius if apart > 0 else 0.0
+
+
 @compiled
 def distances_to_points(vertices: Array, points: Array) -> Array:
-    """Distance (N,) from the hull of vertices (V, 3) to points (N, 3); unlike a gap, never understated."""
+    """``distance_to_point`` (N,) from the hull of vertices (V, 3) to points (N, 3)."""
     distances = np.zeros(len(points))
     simplex = np.zeros(SIMPLEX_SHAPE)
-    pose = np.eye(4)
-    no_table = np.zeros(0, dtype=np.uint32)
+    hull = (vertices, 0.0, 0.0, np.eye(4), np.zeros(0, dtype=np.uint32))
     for i in range(len(points)):
-        point = row(points, i)
-        guess = add(row(vertices, 0), -1.0, point)
-        hull = (vertices, 0.0, 0.0, pose, no_table)
-        single = (points[i : i + 1], 0.0, 0.0, pose, no_table)
-        apart, _, nearest = separation(hull, single, guess, (0.0, 0.0, 0.0), np.inf, simplex)
-        if apart > 0:
-            offset = add(nearest, -1.0, point)
-            distances[i] = np.sqrt(dot(offset, offset))
+        distances[i] = distance_to_point(hull, row(points, i), np.inf, simplex)
     return distances

@@ -27,7 +27,7 @@ class RayCaster:
 
     def __init__(self, triangles: Array) -> None:
         self._triangles = triangles
-        self._tree = box_tree(triangles.min(axis=1) - _PADDING, triangles.max(axis=1) + _PADDING)
+        self._tree = box_tree(np.c_[triangles.min(axis=1) - _PADDING, triangles.max(axis=1) + _PADDING])
 
     def may_surround(self, points: Array) -> Array:
         """Whether each of points (N, 3) is within the triangles' bounding box."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cml_robot.errors import InputError
-from cml_robot.geometry import pose_uncertainty
+from cml_robot.geometry import pose_uncertainty, sweeping
 from cml_robot.geometry.limits import check_face_count
 from cml_robot.geometry.poses import pose_matrix, unit_quaternion
 from cml_robot.geometry.solids import Solid, box_solid, cylinder_solid, mesh_solids
@@ -32,6 +32,9 @@ class Shape:
         position_std: An obstacle's Gaussian standard deviation in m: one number, or one for each base axis.
         pose_covariance: Or the covariance of position and rotation, (6, 6), as in ``geometry_msgs/PoseWithCovariance``.
         observed_poses: Or independent observations, each [x, y, z] with or without a quaternion after it.
+        velocity: Of an obstacle that moves, (3,), m/s in the base frame. Its whole lane ahead is avoided.
+        max_speed: A bound on its speed, m/s: along the ``velocity``, or without one in any direction.
+        horizon: For how long its motion is covered, s; by default for ever.
     """
 
     position: Sequence[float]
@@ -42,6 +45,9 @@ class Shape:
     position_std: float | Sequence[float] | None = None
     pose_covariance: Sequence[Sequence[float]] | None = None
     observed_poses: Sequence[Sequence[float]] | None = field(default=None, repr=False)
+    velocity: Sequence[float] | None = None
+    max_speed: float | None = None
+    horizon: float | None = None
 
     def __post_init__(self) -> None:
         self._set("position", tuple(finite_array(self.position, (3,), "position").tolist()))
@@ -53,6 +59,7 @@ class Shape:
         self._set("touchable_by", tuple(map(str, links)))
         self._check_size()
         self._check_uncertainty()
+        self._check_motion()
         if np.abs(self.position).max() > MAX_EXTENT or self._reach() > MAX_EXTENT:
             raise InputError(
                 f"the shape is larger or farther away than {MAX_EXTENT:g} m; lengths are in metres"
@@ -68,7 +75,7 @@ class Shape:
         object.__setattr__(self, key, value)
 
     def _reach(self) -> float:
-        return max(solid.reach for solid in self.solids)
+        return max(solid.reach for solid in (self._decompose() if self.is_moving else self.solids))
 
     def _check_uncertainty(self) -> None:
         given = [key for key in pose_uncertainty.KEYS if getattr(self, key) is not None]
@@ -82,6 +89,28 @@ class Shape:
             observed = pose_uncertainty.checked_observations(self.observed_poses, self.orientation)
             self._set("observed_poses", observed)
 
+    def _check_motion(self) -> None:
+        if not self.is_moving:
+            if self.horizon is not None:
+                raise InputError("a horizon needs a velocity or a max_speed")
+            return
+        for key, value in sweeping.checked(self.velocity, self.max_speed, self.horizon).items():
+            self._set(key, value)
+        if self.is_uncertain:
+            raise InputError(
+                "an obstacle that moves cannot have an uncertain pose too; make it larger instead"
+            )
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether it states a velocity or a bound on its speed."""
+        return self.velocity is not None or self.max_speed is not None
+
+    def require_solid(self, role: str) -> None:
+        """Refuse what only an obstacle may be, as in the ``role`` "an object"."""
+        if self.is_moving:
+            raise InputError(f"{role} cannot state a velocity or a max_speed; only an obstacle can")
+
     @cached_property
     def is_uncertain(self) -> bool:
         """Whether its pose is uncertain."""
@@ -91,10 +120,12 @@ class Shape:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal shapes. Stored plans depend on the class's name and the order of its fields."""
-        values = (getattr(self, each.name) for each in fields(self))
-        parts = (
-            value if isinstance(value, np.ndarray) else repr(value) for value in values if value is not None
-        )
+        parts: list[Array | str] = []
+        for each in fields(self):
+            if (value := getattr(self, each.name)) is not None and each.compare:
+                if each.name in sweeping.KEYS:  # or a speed could be taken for a standard deviation
+                    parts.append(each.name)
+                parts.append(value if isinstance(value, np.ndarray) else repr(value))
         return fingerprint(type(self).__name__, *parts)
 
     def _check_size(self) -> None:
@@ -105,8 +136,12 @@ class Shape:
 
     @cached_property
     def solids(self) -> list[Solid]:
-        """Convex parts, in the shape's own frame."""
-        return self._decompose()
+        """Convex parts, in the shape's own frame. Those of a moving shape cover wherever it may get to."""
+        if not self.is_moving:
+            return self._decompose()
+        travel, growth = sweeping.extent(self.velocity, self.max_speed, self.horizon, self.position)
+        own_travel = self.pose[:3, :3].T @ travel
+        return [sweeping.swept(solid, own_travel, growth) for solid in self._decompose()]
 
     @cached_property
     def pose(self) -> Array:

@@ -10,6 +10,7 @@ from cml_robot.geometry.distance_kernels import (
     Vector,
     add,
     ball_radius,
+    column,
     dot,
     penetration,
     place,
@@ -33,6 +34,24 @@ def placed(solids: PackedSolids, index: int, pose: Array) -> Placed:
     vertices = solids.vertices[solids.offsets[index] : solids.offsets[index + 1]]
     table = solids.tables[solids.table_offsets[index] : solids.table_offsets[index + 1]]
     return vertices, solids.rounding[index, 0], solids.rounding[index, 1], pose, table
+
+
+@borrowing
+def distance_to_box(boxes: Array, node: int, point: Vector) -> float:
+    """From a point to one of axis-aligned boxes (K, 6)."""
+    square = 0.0
+    for k in range(3):
+        square += max(boxes[node, k] - point[k], point[k] - boxes[node, 3 + k], 0.0) ** 2
+    return np.sqrt(square)
+
+
+@borrowing
+def distance_to_extents(solids: PackedSolids, solid: int, pose: Array, offset: Vector) -> float:
+    """A lower bound on the distance to a solid, from a point at ``offset`` from the centre of its ball."""
+    square = 0.0
+    for k in range(3):
+        square += max(abs(dot(offset, column(pose, k))) - solids.extents[solid, k], 0.0) ** 2
+    return np.sqrt(square) - solids.rounding[solid, 1]
 
 
 @borrowing

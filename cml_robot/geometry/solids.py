@@ -39,6 +39,16 @@ class Solid:
         """No point is farther from the origin than this, m."""
         return float(np.sqrt((self.vertices**2).sum(axis=1).max())) + self.disc + self.radius
 
+    @property
+    def is_box(self) -> bool:
+        """Whether, but for its ball, it is a centred box along its own axes."""
+        sizes = 2 * np.abs(self.vertices[0])
+        return (
+            len(self.vertices) == len(_CORNERS)
+            and not self.disc
+            and np.array_equal(self.vertices, _CORNERS * sizes)
+        )
+
     @cached_property
     def table(self) -> Array:
         """See ``support_table``."""
@@ -70,6 +80,26 @@ def pack_solids(solids: Sequence[Solid], with_tables: bool = False) -> PackedSol
         tables += [solid.table for solid in solids]
         table_offsets = np.cumsum([len(table) for table in tables], dtype=np.int64)
     return PackedSolids(vertices, offsets, rounding, balls, extents, np.concatenate(tables), table_offsets)
+
+
+def joined_solids(parts: Sequence[PackedSolids]) -> PackedSolids:
+    """Several sets without support tables, one after another."""
+    parts = [part for part in parts if len(part.balls)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    firsts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    offsets = np.concatenate(
+        [*(part.offsets[:-1] + first for part, first in zip(parts, firsts)), firsts[-1:]]
+    )
+    return PackedSolids(
+        vertices=np.concatenate([part.vertices for part in parts]),
+        offsets=offsets,
+        rounding=np.concatenate([part.rounding for part in parts]),
+        balls=np.concatenate([part.balls for part in parts]),
+        extents=np.concatenate([part.extents for part in parts]),
+        tables=parts[0].tables,
+        table_offsets=np.zeros(len(offsets), dtype=np.int64),
+    )
 
 
 def box_solid(size: Sequence[float]) -> Solid:

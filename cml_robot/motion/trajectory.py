@@ -140,6 +140,11 @@ class Trajectory:
         stamps = self.nanoseconds[knots] + (0 if last > first else np.arange(2))
         return Trajectory(self.joint_names, stamps, *(getattr(self, field)[knots] for field in _STATE))
 
+    def restarted(self) -> Trajectory:
+        """With its first knot at time 0."""
+        stamps = self.nanoseconds - self.nanoseconds[0]
+        return Trajectory(self.joint_names, stamps, self.positions, self.velocities, self.accelerations)
+
     def then(self, other: Trajectory) -> Trajectory:
         """This motion followed by ``other``, whose first knot must be this one's last."""
         if other.joint_names != self.joint_names:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.planning.reach import BARELY_CLEAR, levelled, reach, require_upright, within_limits
-from cml_robot.planning.task import Task, ToolGoal
+from cml_robot.planning.task import RestOfTask, Task, ToolGoal
 from cml_robot.skills.adaptation import past_motions
 from cml_robot.util.arrays import Array
 
@@ -52,7 +52,7 @@ def find_entry(task: Task, checker: CollisionChecker) -> tuple[Array, Array, Arr
     start = start - turns
 
     shown_starts = np.vstack([examples[:, 0], typical[0]])
-    if np.abs(shown_starts - start).max(axis=1).min() <= _NEAR_START:
+    if isinstance(task, RestOfTask) or np.abs(shown_starts - start).max(axis=1).min() <= _NEAR_START:
         return start, start, turns
     entry = within_limits(robot, levelled(task, start, typical[0]), "demonstrated start")
     # If something stands where the demonstrations began, the motion can still be joined from here.

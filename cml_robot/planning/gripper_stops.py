@@ -12,7 +12,7 @@ from cml_robot.collision.checker import CollisionChecker
 from cml_robot.motion.warping import arc_length
 from cml_robot.planning.ends import Ends
 from cml_robot.planning.reach import levelled, reach, require_upright
-from cml_robot.planning.task import Task, ToolGoal
+from cml_robot.planning.task import RestOfTask, Task, ToolGoal
 from cml_robot.reference.reference import Reference
 from cml_robot.reference.transfer import mean_place
 from cml_robot.robot.robot import Robot
@@ -70,6 +70,8 @@ def ends_of_events(task: Task, reference: Reference, is_start_moved: bool = Fals
     """For each event of ``reference``, the end of the motion at which it lies, if any."""
     robot = task.robot
     at_start = _AT_END if is_start_moved else _SAME_PLACE
+    if isinstance(task, RestOfTask):  # the arm is on its way to the next event, however near
+        at_start = -1.0
     at_goal = _AT_END if task.goal is not None else _SAME_PLACE
     ends: list[End | None] = []
     for index, event in enumerate(reference.gripper):

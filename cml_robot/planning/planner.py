@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +26,7 @@ from cml_robot.safety.plan import Plan
 from cml_robot.safety.risk import RiskBound
 from cml_robot.safety.stages import Stage, certify_stages, find_stages
 from cml_robot.scene.objects import SceneObject
-from cml_robot.scene.plausibility import scale_notes
+from cml_robot.scene.plausibility import cloud_notes, scale_notes
 from cml_robot.scene.scene import DEFAULT_RISK, Scene
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array, positive
@@ -41,11 +42,13 @@ class Planned:
 
     Attributes:
         step_starts: When each step begins, s.
+        phases: Of each knot, in the motion that its step follows, (K,).
     """
 
     plan: Plan
     followed: tuple[Reference, ...]
     step_starts: tuple[float, ...]
+    phases: Array
 
 
 def plan(task: Task | Sequence[Task], *, budget: float = DEFAULT_BUDGET, seed: int = 0) -> Plan:
@@ -101,17 +104,24 @@ class Planner:
 
     def _planned(self, budget: float, seed: int) -> Planned:
         budget = positive(budget, "budget", allow_zero=True)
-        is_uncertain = self._handling.scene.is_uncertain
-        if not is_warm(is_uncertain):
-            warm_up(self._handling.robot, is_uncertain)
-        try:
-            with deadline.within(budget + GRACE), single_threaded():
-                return _plan(self._steps, self._handling, self._memories, budget, seed)
-        except deadline.OutOfTime:
-            raise PlanningError(
-                f"the budget of {budget:g} s ran out before a motion was proved clear; "
-                "allow more, or give meshes fewer faces"
-            ) from None
+        with within_budget(self._handling, budget):
+            return _plan(self._steps, self._handling, self._memories, budget, seed)
+
+
+@contextmanager
+def within_budget(handling: Handling, budget: float) -> Iterator[None]:
+    """Load the kernels. Then refuse with ``PlanningError`` if the block outlasts ``budget`` s and the grace."""
+    is_uncertain = handling.scene.is_uncertain
+    if not is_warm(is_uncertain):
+        warm_up(handling.robot, is_uncertain)
+    try:
+        with deadline.within(budget + GRACE), single_threaded():
+            yield
+    except deadline.OutOfTime:
+        raise PlanningError(
+            f"the budget of {budget:g} s ran out before a motion was proved clear; "
+            "allow more, or give meshes fewer faces"
+        ) from None
 
 
 def plan_steps(steps: Sequence[Task], budget: float = DEFAULT_BUDGET, seed: int = 0) -> Planned:
@@ -161,7 +171,7 @@ def _plan(
         handled=whole.handled,
     )
     followed = tuple(sequence.imitation.reference for sequence in solved.sequences)
-    return Planned(certified, followed, whole.step_starts)
+    return Planned(certified, followed, whole.step_starts, whole.phases)
 
 
 def _solve_with_risk(
@@ -189,19 +199,24 @@ def _notes(steps: Sequence[Task], robot: Robot) -> list[str]:
     """What the user should know of the robot, the demonstrations and the scene."""
     scene = steps[0].scene
     on_takes = [note for task in steps if task.reference for note in task.reference.notes]
-    notes = [*robot.notes, *dict.fromkeys(on_takes), *scale_notes(scene)]
+    notes = [*robot.notes, *dict.fromkeys(on_takes), *scale_notes(scene), *cloud_notes(scene)]
     if scene.risk != DEFAULT_RISK and not scene.is_uncertain:
         notes.append("A risk is given, but no obstacle's pose is uncertain, so all are taken as exact.")
     return notes
 
 
 def _uncovered(motion: JoinedMotion, scene: Scene) -> list[str]:
-    """A note for each closing of the gripper whose load the certificate knows nothing of."""
+    """A note for each closing of the gripper whose load the certificate knows nothing of, and each horizon."""
     notes = []
     for number, (event, name) in enumerate(zip(motion.gripper, motion.handled), start=1):
         if event.closes and (name is None or scene.object(name).shape is None):
             load = "no known object" if name is None else f"{name}, which has no shape"
             notes.append(
                 f"Gripper event {number} closes on {load}, so the certificate does not cover what it carries."
+            )
+    for shape in scene.obstacles:
+        if shape.horizon is not None:
+            notes.append(
+                f"The certificate covers {shape.name} for its horizon of {shape.horizon:g} s, and no longer."
             )
     return notes

@@ -32,6 +32,14 @@ class Segment:
     trajectory: Trajectory
     certificate: Certificate
 
+    @property
+    def shown_phases(self) -> Array:
+        """The phase of the wanted motion that each knot stands for, (K,)."""
+        own = spline.even_phases(len(self.trajectory.nanoseconds))
+        if self.path.shown_phases is None:
+            return own
+        return np.interp(own, spline.control_phases(len(self.path.control)), self.path.shown_phases)
+
 
 @dataclass(frozen=True, eq=False)
 class SegmentProblem:
@@ -102,6 +110,10 @@ class SegmentSolver:
 
         search = Search(wanted.problem, self.seed, is_over, guess)
         for path in search:
+            if wanted.duration is None:
+                with contextlib.suppress(PlanningError):
+                    return wanted.finish(path)
+                continue
             trajectory = wanted.timed(path)  # no other path mends a duration that is too short
             with contextlib.suppress(PlanningError):
                 return wanted.certified(path, trajectory)

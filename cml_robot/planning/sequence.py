@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from cml_robot.planning.gripper_stops import GripperStop, find_gripper_stops
 from cml_robot.planning.imitation import Imitation, from_prior
 from cml_robot.planning.memory import StepMemory
 from cml_robot.planning.segment import Segment, SegmentProblem
-from cml_robot.planning.task import Task
+from cml_robot.planning.task import RestOfTask, Task
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.handling import Handling
@@ -42,6 +43,7 @@ class JoinedMotion:
     """The whole trajectory, how many seconds of it are the approach, and the gripper's events as in a plan.
 
     Attributes:
+        phases: Of each knot, in the motion that its step follows, (K,).
         step_starts: When each step begins, s.
     """
 
@@ -50,6 +52,7 @@ class JoinedMotion:
     gripper: tuple[GripperEvent, ...]
     handled: tuple[str | None, ...]
     notes: tuple[str, ...]
+    phases: Array
     step_starts: tuple[float, ...] = (0.0,)
 
     def then(self, other: JoinedMotion) -> JoinedMotion:
@@ -61,6 +64,7 @@ class JoinedMotion:
             (*self.gripper, *later),
             (*self.handled, *other.handled),
             (*self.notes, *other.notes),
+            np.concatenate([self.phases, other.phases[1:]]),
             (*self.step_starts, *(start + self.trajectory.duration for start in other.step_starts)),
         )
 
@@ -126,21 +130,30 @@ class SegmentSequence:
                 f"The start is away from the motion, so an approach of {approach_seconds:.1f} s comes first."
             )
 
+        phases = [np.zeros(len(piece.times)) for piece in pieces]
+        spans = pairwise([0.0, *(stop.phase for stop in self._inner_stops), 1.0])
+        phases_of_motions = [
+            np.interp(motion.shown_phases, (0, 1), span) for motion, span in zip(motions, spans)
+        ]
         events = []
         for stop in self.stops:
             if motions and stop.end != "start":
                 pieces.append(motions.pop(0).trajectory)
+                phases.append(phases_of_motions.pop(0))
+            phases.append(np.full(2, stop.phase))
             events.append(GripperEvent(_total_duration(pieces), stop.closes))
             pieces.append(
                 Trajectory.at_rest(self._task.robot.joint_names, stop.position, self._task.gripper_wait)
             )
         pieces += [segment.trajectory for segment in motions]
+        phases += phases_of_motions
+        knot_phases = np.concatenate([phases[0][:1], *(own[1:] for own in phases)])
 
         trajectory = reduce(Trajectory.then, pieces)
         if self._ends.turns.any():
             trajectory = replace(trajectory, positions=trajectory.positions + self._ends.turns)
         handled = tuple(stop.handled for stop in self.stops)
-        return JoinedMotion(trajectory, approach_seconds, tuple(events), handled, tuple(notes))
+        return JoinedMotion(trajectory, approach_seconds, tuple(events), handled, tuple(notes), knot_phases)
 
     @property
     def _inner_stops(self) -> list[GripperStop]:
@@ -154,7 +167,8 @@ class SegmentSequence:
         stops = self._inner_stops
         checkers = [stop.arrival for stop in self.stops if stop.end != "start"] + [self.handling.checker()]
         if not stops:
-            problem = self._problem(whole, checkers[0], self._via)
+            whole, join = self._first_stretch(reference, self._ends.goal) or (whole, {})
+            problem = replace(self._problem(whole, checkers[0], self._via), **join)
             return [SegmentProblem(problem, task.speed, task.duration, pace=task.pace)]
 
         phases = [0.0, *(stop.phase for stop in stops), 1.0]
@@ -163,6 +177,10 @@ class SegmentSequence:
         stretches = [
             _stretch(robot, reference.between(*span), *ends) for span, ends in zip(spans, pairwise(positions))
         ]
+        stretches[0], join = self._first_stretch(reference.between(*spans[0]), positions[1]) or (
+            stretches[0],
+            {},
+        )
         durations: Sequence[float | None] = [None] * len(stretches)
         if task.duration is not None:
             paths = [(stretch.control, _times(task, stretch)) for stretch in stretches]
@@ -176,14 +194,28 @@ class SegmentSequence:
         problems = []
         for index, stretch in enumerate(stretches):
             via = [
-                _in_stretch(self._via[point], *spans[index])
+                in_stretch(self._via[point], *spans[index])
                 for point in np.flatnonzero(stretch_of_via == index)
             ]
             problem = self._problem(
                 stretch, checkers[index], via, first_via=int((stretch_of_via < index).sum())
             )
+            if index == 0:
+                problem = replace(problem, **join)
             problems.append(SegmentProblem(problem, task.speed, durations[index], places[index], task.pace))
         return problems
+
+    def _first_stretch(self, reference: Reference, goal: Array) -> tuple[Objective, dict[str, Any]] | None:
+        """For the rest of a task: its objective, and what its ``Problem`` has in place of a start at rest."""
+        task = self._task
+        if not isinstance(task, RestOfTask):
+            return None
+        state = replace(task.joined, position=self._ends.start)
+        # Little may be left of the motion, and that is no reason to rush to a new goal.
+        added_travel = goal - state.position - (reference.positions[-1] - reference.positions[0])
+        paced = _paced(reference, max(_SHORTEST_SECONDS, _unhurried_seconds(task.robot, added_travel)))
+        objective, slowness = objectives.from_motion(task.robot, paced, state, goal, task.speed)
+        return objective, {"start": state, "start_slowness": slowness if state.is_moving else None}
 
     def _approach(self) -> SegmentProblem:
         """A straight line in joint space, with a bell-shaped speed."""
@@ -194,8 +226,9 @@ class SegmentSequence:
         control = start + np.outer(u**2 * (3 - 2 * u), entry - start)
         control[: spline.REST] = start
         control[-spline.REST :] = entry
-        at_top_speed = (np.abs(entry - start) / (_APPROACH_SPEED * robot.limits.velocity)).max()
-        objective = objectives.from_path(robot, control, pace=np.array([0, 0.5 + 1.5 * at_top_speed]))
+        objective = objectives.from_path(
+            robot, control, pace=np.array([0, 0.5 + _unhurried_seconds(robot, entry - start)])
+        )
         checker = self.stops[0].arrival if self.stops else self.handling.checker()
         pace = "fastest" if self._task.pace == "fastest" else "shown"  # it has no hesitation to drop
         speed = min(self._task.speed, 1.0)
@@ -217,10 +250,19 @@ def _total_duration(pieces: Sequence[Trajectory]) -> float:
 
 
 def _stretch(robot: Robot, reference: Reference, start: Array, goal: Array) -> Objective:
-    """Follow part of a motion. Events that were shown at one moment still get the time to move between them."""
-    missing_seconds = max(_SHORTEST_SECONDS - reference.times[-1], 0.0)
-    paced = replace(reference, times=reference.times + missing_seconds * reference.phases)
-    return objectives.from_demonstrations(robot, paced, start, goal)
+    """Follow part of a motion."""
+    return objectives.from_demonstrations(robot, _paced(reference), start, goal)
+
+
+def _unhurried_seconds(robot: Robot, travel: Array) -> float:
+    """For joint moves (D,) at a bell-shaped speed."""
+    return 1.5 * float((np.abs(travel) / (_APPROACH_SPEED * robot.limits.velocity)).max())
+
+
+def _paced(reference: Reference, shortest: float = _SHORTEST_SECONDS) -> Reference:
+    """Events that were shown at one moment still get the time to move between them."""
+    missing_seconds = max(shortest - reference.times[-1], 0.0)
+    return replace(reference, times=reference.times + missing_seconds * reference.phases)
 
 
 def _times(task: Task, stretch: Objective) -> Array:
@@ -236,7 +278,7 @@ def _without_turns(point: ViaPoint, turns: Array) -> ViaPoint:
     return point if point.joints is None else replace(point, joints=np.array(point.joints) - turns)
 
 
-def _in_stretch(point: ViaPoint, first: float, last: float) -> ViaPoint:
+def in_stretch(point: ViaPoint, first: float, last: float) -> ViaPoint:
     """The point with any phase of its own counted within the stretch from phase ``first`` to ``last``."""
     if point.phase is None:
         return point

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 
+from cml_robot.collision.cloud_filter import filtered_scene
 from cml_robot.errors import InputError
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.poses import unit_quaternion
 from cml_robot.geometry.shapes import Shape
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.pace import checked_pace
+from cml_robot.motion.state import State
 from cml_robot.reference.reference import Reference
 from cml_robot.robot.robot import Robot
 from cml_robot.scene.mappings import as_objects
@@ -117,7 +120,12 @@ class Task:
                 finite_array(point.joints, (len(names),), f"via[{index}]: joints")
         check_order(self.via)
         self._check_job()
-        object.__setattr__(self, "obstacles", self.scene.fixed_obstacles)
+        # Clouds stay as they were given, since a copy of the task may have its objects elsewhere.
+        given = [self.obstacles] if isinstance(self.obstacles, Shape) else list(self.obstacles)
+        object.__setattr__(self, "obstacles", given)
+        pairs = zip(given, self.scene.fixed_obstacles)
+        named = (shape if isinstance(shape, PointCloud) else checked for shape, checked in pairs)
+        object.__setattr__(self, "obstacles", tuple(named))
         for name in ("clearance", "risk"):
             object.__setattr__(self, name, getattr(self.scene, name))
 
@@ -171,5 +179,13 @@ class Task:
 
     @cached_property
     def scene(self) -> Scene:
-        """The obstacles, the clearance, the regions, the risk and the objects."""
-        return Scene(self.obstacles, self.clearance, self.regions, self.risk, self.objects)
+        """The obstacles, the clearance, the regions, the risk and the objects. Clouds are filtered."""
+        given = Scene(self.obstacles, self.clearance, self.regions, self.risk, self.objects)
+        return filtered_scene(given, self.robot)
+
+
+@dataclass(frozen=True, eq=False)
+class RestOfTask(Task):
+    """What is left of a task. It is joined directly from ``start``, in the state ``joined``, with no approach."""
+
+    joined: State = field(kw_only=True)

@@ -13,6 +13,7 @@ from numba.core import event
 
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
+from cml_robot.geometry.box_tree import box_tree
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.retiming import retime
 from cml_robot.motion.trajectory import Trajectory
@@ -77,6 +78,7 @@ def _solvers(robot: Robot, uncertainty: bool) -> None:
     retime(control, phases, robot.joint_names, robot.limits)
     slowed(phases, phases[1:], 1.0, phases)
     warp(path, path)
+    box_tree(np.zeros((1, 6)))
     BoxedQp.warm_up()
     if uncertainty:
         ball = Sphere(robot.tool_pose(robot.home)[:3, 3].tolist(), 0.01, position_std=0.1)

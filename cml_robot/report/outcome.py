@@ -37,6 +37,7 @@ class Outcome:
             without it, which is infinite if there was none. They answer "did the prior help?".
         steps: Of the plan. They are shown if there are several.
         is_moved: Whether ``reference`` was moved to follow the objects.
+        replaced: The plans that ran before ``plan`` took over, in their order.
     """
 
     robot: Robot
@@ -51,6 +52,7 @@ class Outcome:
     prior_measure: str = "what was shown"
     steps: Sequence[Step] = ()
     is_moved: bool = False
+    replaced: Sequence[Plan] = ()
 
     @property
     def is_job(self) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.pose_uncertainty import displaced
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
@@ -22,6 +24,7 @@ from cml_robot.scene.scene import Scene
 
 _SAMPLES_PER_POSE = 3
 _MARKER_RADIUS = 0.012  # m, of what stands for an object without a shape
+_MOST_CELLS = 6000  # of a cloud
 _MOST_TAKES = 20
 _GHOSTS = 20  # copies of an uncertain obstacle
 _GHOST_FACES = 50_000  # their triangles in all
@@ -77,6 +80,7 @@ def view_data(outcome: Outcome, motion: ShownMotion) -> dict[str, Any]:
         "regions": [
             {"name": region.shape.name, "lines": _outline(region.shape)} for region in outcome.scene.regions
         ],
+        "replannings": _replannings(outcome),
         "planned": outcome.plan is not None,
         "tightTime": motion.tightest,
         "tightLink": robot.link_names.index(spot.link) if spot.link in robot.link_names else None,
@@ -132,6 +136,8 @@ def _pose_rows(poses: np.ndarray) -> list:
 
 
 def _obstacle(shape: Shape) -> dict[str, Any]:
+    if isinstance(shape, PointCloud):
+        return _cloud(shape)
     if isinstance(shape, Sphere):
         body = _convex(shape.radius * _directions(300))
     elif isinstance(shape, Box):
@@ -144,6 +150,33 @@ def _obstacle(shape: Shape) -> dict[str, Any]:
         assert isinstance(shape, Mesh)
         body = {"vertices": _rounded(shape.vertices), "faces": np.ravel(shape.faces).tolist()}
     return {"name": shape.name, "pose": _rounded(np.r_[shape.position, shape.orientation]), **body}
+
+
+def _cloud(cloud: PointCloud) -> dict[str, Any]:
+    """A tetrahedron for each of some cells, round their middle, which is where the name goes."""
+    centres = cloud.cells.some_centres(_MOST_CELLS)
+    middle = centres.mean(axis=0) if len(centres) else np.zeros(3)
+    spacing = cloud.resolution * np.sqrt(len(cloud.cells.boxes) / max(len(centres), 1))
+    corners = 0.35 * spacing * np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
+    faces = 4 * np.arange(len(centres))[:, None] + np.array([0, 1, 2, 0, 3, 1, 0, 2, 3, 1, 3, 2])
+    return {
+        "name": cloud.name,
+        "pose": _rounded(np.r_[middle, 0, 0, 0, 1]),
+        "vertices": _rounded(((centres - middle)[:, None] + corners).reshape(-1, 3)),
+        "faces": faces.ravel().tolist(),
+    }
+
+
+def _replannings(outcome: Outcome) -> list[dict[str, Any]]:
+    """For each plan that was replaced, the tool's path along which it would have gone on."""
+    replannings = []
+    for old, new in pairwise([*outcome.replaced, outcome.plan]):
+        assert old is not None and new is not None
+        time = min(float(new.trajectory.times[new.first_knot]), old.trajectory.duration)
+        rest = old.trajectory.sample(np.linspace(time, old.trajectory.duration, 150))
+        path = outcome.robot.tool_pose(rest)[:, :3, 3]
+        replannings.append({"name": f"replanned at {time:.1f} s", "path": _rounded(path)})
+    return replannings
 
 
 def _sampled_poses(scene: Scene, index: int) -> list:

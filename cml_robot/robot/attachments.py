@@ -58,6 +58,7 @@ def attach(
 
 
 def _add_fixed_link(root: Element, shape: Shape, parent: str) -> None:
+    shape.require_solid("what the arm holds")
     """Add to a URDF a link of the shape's name and geometry, at the shape's pose in the frame of ``parent``."""
     angles = _roll_pitch_yaw(shape.pose[:3, :3])
     joint = SubElement(root, "joint", name=f"{shape.name}_attachment", type="fixed")

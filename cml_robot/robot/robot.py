@@ -26,7 +26,7 @@ from cml_robot.robot.body import (
 )
 from cml_robot.robot.chain import ancestors, build_tree, drivers_of, motion_bounds, with_fixed_link
 from cml_robot.robot.gripper import Gripper
-from cml_robot.robot.kinematics_kernels import frame_jacobians, link_poses
+from cml_robot.robot.kinematics_kernels import PRISMATIC, frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.pieces import split_meshes
 from cml_robot.robot.profile import Attachment, Profile, load_profile
@@ -222,6 +222,24 @@ class Robot:
         upper = self.limits.upper
         rows = [motion_bounds(self.tree, hull.link, hull.solid.reach, lower, upper) for hull in self.hulls]
         return np.array(rows).reshape(len(self.hulls), len(self.link_names))
+
+    @cached_property
+    def reach(self) -> tuple[Array, float]:
+        """The centre (3,) and the radius, in m, of a ball that no link which moves ever leaves."""
+        tree = self.tree
+        is_moved = rigid_groups(tree) > 0
+        origins = self.link_poses(np.zeros(len(self.joint_names)))[:, :3, 3]
+        centre = origins[is_moved.argmax()]
+        offsets = np.linalg.norm(tree.origin[:, :3, 3], axis=1)
+        farthest = np.maximum(np.abs(self.limits.lower), np.abs(self.limits.upper))[tree.driver]
+        lengths = np.linalg.norm(origins - centre, axis=1)  # right for the links that stand
+        for link in np.flatnonzero(is_moved):
+            if is_moved[tree.parent[link]]:
+                lengths[link] = lengths[tree.parent[link]] + offsets[link]
+            if tree.kind[link] == PRISMATIC:
+                lengths[link] += abs(tree.gain[link]) * farthest[link] + abs(tree.offset[link])
+        hulls = (hull for hull in self.hulls if is_moved[hull.link])
+        return centre, float(max((lengths[hull.link] + hull.solid.reach for hull in hulls), default=0.0))
 
     @cached_property
     def pair_motion_bounds(self) -> Array:

@@ -17,6 +17,8 @@ from cml_robot.scene.scene import Scene
 from cml_robot.util import deadline
 from cml_robot.util.arrays import Array
 
+_SLACK = 5e-4  # m by which the proved clearance may be less than the least that was seen
+_SLACK_IN_CLOUDS = 3e-3  # a tight bound costs most among many small solids, and a cloud is not that exact
 _ROUNDING = 1e-7  # rad or m by which a bound may pass a position limit
 
 
@@ -82,8 +84,9 @@ def certify_with(
     seen = max(distances[knot, OBSTACLES], checker.required[OBSTACLES])
 
     swept = swept_motion(checker, trajectory)
+    slack = _SLACK_IN_CLOUDS if checker.scene.clouds else _SLACK
     status, distance, time, check, other = sweep(
-        checker.model, swept, checker.required, seen, deadline.flag()
+        checker.model, swept, checker.required, seen, slack, deadline.flag()
     )
     deadline.check()
     if status != PROVED:
@@ -103,6 +106,25 @@ def certify_with(
         scene=checker.scene.fingerprint,
         trajectory=trajectory.fingerprint,
     )
+
+
+def last_clear_knot(checker: CollisionChecker, trajectory: Trajectory) -> int:
+    """A knot up to which every distance is proved, at most one piece short of the best; 0 if there is none.
+
+    The trajectory must begin outside any mesh, as one does that goes on from a certified path.
+    """
+    last = len(trajectory.times) - 1
+    while last > 0:
+        swept = swept_motion(checker, trajectory.between(0, last))
+        required = checker.required
+        status, _, time, _, _ = sweep(
+            checker.model, swept, required, required[OBSTACLES], 0.0, deadline.flag()
+        )
+        deadline.check()
+        if status == PROVED:
+            break
+        last = min(int(np.searchsorted(trajectory.times, time)) - 1, last - 1)
+    return max(last, 0)
 
 
 def swept_motion(checker: CollisionChecker, trajectory: Trajectory) -> SweptMotion:

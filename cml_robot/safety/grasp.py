@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -55,6 +56,7 @@ class _Touch:
     heading: Array  # of the finger's motion there
 
 
+@lru_cache(maxsize=16)  # a job's proofs, and each plan for its rest, work out the same grasp
 def close_on(gripper: Gripper, shape: Shape) -> Grasp:
     """Close the fingers on ``shape``, which is posed in the tool's frame.
 

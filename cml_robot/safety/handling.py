@@ -6,6 +6,7 @@ Contact is allowed only in zones round the place of an event.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -132,6 +133,14 @@ class Handling:
             return self._release(position, self.grasp)
         scene = self.scene if self.held is None else self.scene.with_object(self._held_at(position))
         return self._without_shape(replace(self, scene=scene, closures=OPEN, held=None))
+
+    def past_event(self, position: Array, closes: bool, name: str | None) -> Transition:
+        """``event``, for one that has happened. Whatever stands at its place now came later."""
+        with contextlib.suppress(PlanningError):
+            return self.event(position, closes, name)
+        transition = replace(self, scene=replace(self.scene, obstacles=())).event(position, closes, name)
+        scene = replace(transition.after.scene, obstacles=self.scene.fixed_obstacles)
+        return replace(transition, after=replace(transition.after, scene=scene))
 
     def depth_at(self, position: Array) -> float:
         """How deep, in m, what is held lies inside an obstacle with the arm at ``position`` (D,)."""

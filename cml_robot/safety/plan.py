@@ -15,7 +15,9 @@ from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 from cml_robot.scene.scene import Scene
 from cml_robot.util import archive
 
-FORMAT_VERSION = 2  # adds the scene's objects, and which of them each gripper event handles
+# Version 2 adds the scene's objects, and which of them each gripper event handles.
+# Version 3 adds clouds, obstacles that move, and the first knot.
+FORMAT_VERSION = 3
 _ARRAYS = ("nanoseconds", "positions", "velocities", "accelerations")
 
 
@@ -34,6 +36,8 @@ class Plan:
         risk: The bound on the probability of a collision, if any obstacle's pose is uncertain. The certificate is for
             the poses as given.
         handled: For each gripper event, the name of the object that it takes or lets go of, or None.
+        first_knot: Where a plan that was made during a run takes over. The knots and events before it are the run's
+            history, which says what is in the hand. They are not certified, and are never sent from rest.
     """
 
     trajectory: Trajectory
@@ -46,11 +50,14 @@ class Plan:
     gripper: tuple[GripperEvent, ...] = ()
     risk: RiskBound | None = None
     handled: tuple[str | None, ...] = ()
+    first_knot: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "handled", tuple(self.handled) or (None,) * len(self.gripper))
         if len(self.handled) != len(self.gripper):
             raise InputError("the plan must name an object, or none, for each gripper event")
+        if not isinstance(self.first_knot, int) or not 0 <= self.first_knot < len(self.trajectory.times) - 1:
+            raise InputError("the plan's first knot is not one of its trajectory's")
         if (self.certificate.trajectory, self.certificate.scene) != (
             self.trajectory.fingerprint,
             self.scene.fingerprint,
@@ -68,7 +75,9 @@ class Plan:
 
     def stages(self, robot: Robot) -> list[Stage]:
         """What each part of the trajectory is checked with, worked out afresh for ``robot``."""
-        return find_stages(robot, self.trajectory, self.scene, self.gripper, self.handled)
+        return find_stages(
+            robot, self.trajectory, self.scene, self.gripper, self.handled, first_knot=self.first_knot
+        )
 
     def to_bytes(self) -> bytes:
         """The versioned stored form."""
@@ -85,10 +94,19 @@ class Plan:
         }
         if self.scene.objects:
             meta["handled"] = self.handled
-        version = (
-            FORMAT_VERSION if self.scene.objects else 1
-        )  # so that an earlier release opens what it can run
-        return archive.pack("plan", version, meta, {name: getattr(self.trajectory, name) for name in _ARRAYS})
+        if self.first_knot:
+            meta["first_knot"] = self.first_knot
+        return archive.pack(
+            "plan", self._version, meta, {name: getattr(self.trajectory, name) for name in _ARRAYS}
+        )
+
+    @property
+    def _version(self) -> int:
+        """The oldest that holds it, so that an earlier release opens what it can run."""
+        scene = self.scene
+        if self.first_knot or scene.clouds or any(shape.is_moving for shape in scene.obstacles):
+            return 3
+        return 2 if scene.objects else 1
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Plan:
@@ -106,4 +124,5 @@ class Plan:
                 as_events(meta.get("gripper", ())),
                 RiskBound(**meta["risk"]) if meta.get("risk") else None,
                 tuple(meta.get("handled", ())),
+                meta.get("first_knot", 0),
             )

@@ -100,7 +100,9 @@ def near_obstacles(
             continue
         rows = rows[np.argsort(gaps[rows], kind="stable")]
         near = contacts.select(rows)
-        pairs = Pairs(near.sample, near.check, near.other, near.normal, gaps[rows])
+        # In any other layout, the kernels would be compiled again within the plan's budget.
+        columns = map(np.ascontiguousarray, (near.sample, near.check, near.other, near.normal, gaps[rows]))
+        pairs = Pairs(*columns)
 
         offsets = sample.offsets(obstacle)
         travel, turning = sample.travel(obstacle, offsets)

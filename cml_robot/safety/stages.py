@@ -42,6 +42,7 @@ def find_stages(
     gripper: Sequence[GripperEvent],
     handled: Sequence[str | None],
     uncertainties: Mapping[str, float] | None = None,
+    first_knot: int = 0,
 ) -> list[Stage]:
     """Work out the stages afresh. Nothing is taken on trust but which object each closing is meant to take.
 
@@ -51,6 +52,7 @@ def find_stages(
         gripper: The events, in s.
         handled: For each event, the name of its object or None.
         uncertainties: As in ``Handling``. A certificate has none, as it is for the poses as given.
+        first_knot: What comes before it has happened.
     """
     last_knot = len(trajectory.nanoseconds) - 1
     handling = replace(Handling.before(robot, scene, gripper), uncertainties=uncertainties or {})
@@ -61,8 +63,9 @@ def find_stages(
     first = 0
     when = "at the start"
     for index, (event, name) in enumerate(zip(gripper, handled, strict=True)):
-        knot = _resting_knot(trajectory, event.at, earliest=first)
-        transition = handling.event(trajectory.positions[knot], event.closes, name)
+        knot = resting_knot(trajectory, event.at, earliest=first)
+        work = handling.past_event if knot < first_knot else handling.event
+        transition = work(trajectory.positions[knot], event.closes, name)
         stages.append(Stage(first, knot, transition.arrival, when, handling))
         stages.append(Stage(knot, knot + 1, transition.during, f"at the {event_place(index, event.closes)}"))
         handling = transition.after
@@ -71,17 +74,35 @@ def find_stages(
     return [*stages, Stage(first, last_knot, handling.checker(), when, handling)]
 
 
-def certify_stages(robot: Robot, stages: Sequence[Stage], trajectory: Trajectory) -> Certificate:
-    """Prove each stage. The certificate has the tightest spot of them all, and the scene as it is at the start."""
+def certify_stages(
+    robot: Robot, stages: Sequence[Stage], trajectory: Trajectory, first_knot: int = 0
+) -> Certificate:
+    """Prove each stage from ``first_knot`` on.
+
+    The certificate has the tightest spot of them all, and the scene as it is at the trajectory's start.
+    """
     certificates = [
-        certify_with(stage.checker, trajectory.between(stage.first, stage.last), stage.when)
+        _certify_stage(stage, trajectory, first_knot)
         for stage in stages
+        if not first_knot or stage.last > first_knot
     ]
     tightest = min(certificates, key=lambda certificate: certificate.clearance)
-    first = certificates[0]
+    first = stages[0].checker
     # The bodies of a job's stages all derive from the robot as it is.
-    body = first.robot if len(stages) == 1 else robot.fingerprint
-    return replace(tightest, robot=body, scene=first.scene, trajectory=trajectory.fingerprint)
+    body = first.robot if len(stages) == 1 else robot
+    return replace(
+        tightest, robot=body.fingerprint, scene=first.scene.fingerprint, trajectory=trajectory.fingerprint
+    )
+
+
+def _certify_stage(stage: Stage, trajectory: Trajectory, first_knot: int) -> Certificate:
+    if first_knot <= stage.first:
+        return certify_with(stage.checker, trajectory.between(stage.first, stage.last), stage.when)
+    rest = trajectory.between(first_knot, stage.last).restarted()
+    certificate = certify_with(stage.checker, rest, "where the new plan takes over")
+    if certificate.time is None:
+        return certificate
+    return replace(certificate, time=certificate.time + float(trajectory.times[first_knot]))
 
 
 def event_place(index: int, closes: bool) -> str:
@@ -89,7 +110,7 @@ def event_place(index: int, closes: bool) -> str:
     return f"place of gripper event {index + 1} ({'closing' if closes else 'opening'})"
 
 
-def _resting_knot(trajectory: Trajectory, time: float, earliest: int) -> int:
+def resting_knot(trajectory: Trajectory, time: float, earliest: int = 0) -> int:
     """The knot at ``time`` (s), from which the arm must stand still until the next."""
     knot = int(np.abs(trajectory.times - time).argmin())
     piece = slice(knot, knot + 2)

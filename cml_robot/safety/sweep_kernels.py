@@ -166,13 +166,14 @@ def halve(intervals: Array, top: int) -> None:
 
 @compiled
 def sweep(
-    model: CollisionModel, swept: SweptMotion, required: Array, seen: float, too_late: Array
+    model: CollisionModel, swept: SweptMotion, required: Array, seen: float, slack: float, too_late: Array
 ) -> tuple[int, float, float, int, int]:
     """Prove every check over a piecewise quintic.
 
     Args:
         required: (3,), the distance that each kind of check must exceed, m.
         seen: An obstacle distance known to occur, or a cap, m. The bound is tightened to near the least.
+        slack: By how much, beside 2%, the bound may fall short of that, m.
         too_late: (1,); once it is true, the proof is given up as undecided.
 
     Returns:
@@ -208,7 +209,7 @@ def sweep(
                 continue
             kind = model.checks[check, 0]
             motion = motion_within(swept.motion_bounds, check, reach)
-            goal = max(required[kind], 0.98 * seen - 5e-4) if kind == OBSTACLES else required[kind]
+            goal = max(required[kind], 0.98 * seen - slack) if kind == OBSTACLES else required[kind]
             may_slide = is_short and kind != REGION and motion < _LONGEST_SLIDE
             is_hopeless = motion > _LONGEST_SLIDE + 1.3 * spare[top, check]
             if is_hopeless and 0 < top < DEPTH:  # the first look finds most plain collisions

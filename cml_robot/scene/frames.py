@@ -44,13 +44,22 @@ class Frames:
             orientation = (base_from_frame * frame_from_body).as_quat().tolist()
         return transform(pose, finite_array(position, (3,), "position")).tolist(), orientation
 
-    def base_from(self, frame: str) -> Array:
-        """The pose (4, 4) of ``frame`` in the base frame."""
+    def is_fixed(self, frame: str) -> bool:
+        """Whether fixed transforms join it to the base."""
+        try:
+            self.base_from(frame)
+        except InputError:
+            return False
+        return True
+
+    def base_from(self, frame: str, links: Mapping[str, Array] | None = None) -> Array:
+        """The pose (4, 4) of ``frame`` in the base frame. It may be fixed to ``links``, whose poses are given."""
         frame = frame.lstrip("/")
-        if frame in self._known:
-            return self._known[frame]
+        known = {**self._known, **(links or {})}
+        if frame in known:
+            return known[frame]
         above = self._above(frame)
-        for name, base_from_name in self._known.items():
+        for name, base_from_name in known.items():
             for ancestor, ancestor_from_name in self._above(name).items():
                 if ancestor in above and ancestor:
                     return base_from_name @ np.linalg.inv(ancestor_from_name) @ above[ancestor]

@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cml_robot.errors import InputError
+from cml_robot.geometry.cloud_files import read_cloud
 from cml_robot.geometry.limits import check_face_count, check_obstacle_count
 from cml_robot.geometry.meshes import read_mesh
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.scene.moveit import read_moveit_scene
 from cml_robot.scene.objects import SceneObject, check_object_count, checked_objects
 from cml_robot.scene.scene import DEFAULT_CLEARANCE, DEFAULT_RISK, Region, Scene
-from cml_robot.util.arrays import finite_array
+from cml_robot.util.arrays import finite_array, positive
 from cml_robot.util.fields import Fields, located, suggest
 
 SCENE_KEYS = ("obstacles", "clearance", "risk", "regions", "moveit_scene", "objects")
 _POSE_KEYS = ("name", "position", "orientation")
 _OBJECT_KEYS = ("symmetry", "mass")
-_SHAPES: dict[str, type[Shape]] = {"sphere": Sphere, "box": Box, "cylinder": Cylinder, "mesh": Mesh}
+_SHAPES: dict[str, type[Shape]] = {
+    "sphere": Sphere,
+    "box": Box,
+    "cylinder": Cylinder,
+    "mesh": Mesh,
+    "point_cloud": PointCloud,
+}
 
 
 def scene_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Scene:
@@ -107,11 +115,13 @@ def shape_from_dict(mapping: Any, where: str, folder: Path | None = None) -> Sha
         raise InputError(f"{where}: unknown shape '{label}'; {suggest(label, _SHAPES)}")
     if label == "mesh" and "file" in mapping:
         mapping = _with_triangles(mapping, where, folder)
+    if label == "point_cloud" and "file" in mapping:
+        mapping = _with_points(mapping, where, folder)
     keys = fields(_SHAPES[label])
     given = Fields(
         mapping, f"{where} ({mapping.get('name') or label})", ["shape", *(key.name for key in keys)]
     )
-    values = {key.name: given[key.name] for key in keys if key.name in given or not key.kw_only}
+    values = {key.name: given[key.name] for key in keys if key.name in given or key.default is MISSING}
     with located(given.where):
         return _SHAPES[label](**values)
 
@@ -120,9 +130,10 @@ def shape_to_dict(shape: Shape) -> dict[str, Any]:
     """The inverse of ``shape_from_dict``."""
     label = next(label for label, kind in _SHAPES.items() if isinstance(shape, kind))
     values = {field.name: getattr(shape, field.name) for field in fields(shape)}
-    return {
-        "shape": label,
-        **{key: np.asarray(value).tolist() for key, value in values.items() if value is not None},
+    given = {key: value for key, value in values.items() if value is not None}
+    # A cloud's points stay an array, which an archive stores as one.
+    return {"shape": label} | {
+        key: value if key == "points" else np.asarray(value).tolist() for key, value in given.items()
     }
 
 
@@ -184,6 +195,20 @@ def _with_triangles(mapping: Any, where: str, folder: Path | None) -> dict[str, 
         **{key: value for key, value in mapping.items() if key not in ("file", "scale")},
         "vertices": np.concatenate([vertices for vertices, _ in objects]) * factors,
         "faces": np.concatenate([faces + first for (_, faces), first in zip(objects, firsts, strict=True)]),
+    }
+
+
+def _with_points(mapping: Any, where: str, folder: Path | None) -> dict[str, Any]:
+    """A cloud's mapping with ``points`` in place of ``file`` and ``scale``."""
+    keys = [field.name for field in fields(PointCloud) if field.name != "points"]
+    given = Fields(mapping, where, ["shape", "file", "scale", *keys])
+    path = _file(given, folder)
+    with located(where):
+        points = read_cloud(path) * positive(given.get("scale", 1.0), "scale")
+    return {
+        "name": path.stem,
+        **{key: mapping[key] for key in ("shape", *keys) if key in mapping},
+        "points": points,
     }
 
 

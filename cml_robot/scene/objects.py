@@ -53,6 +53,7 @@ class SceneObject:
         if self.shape is not None:
             if not isinstance(self.shape, Shape):
                 raise InputError(f"shape must be a Sphere, Box, Cylinder or Mesh, not {self.shape!r:.60}")
+            self.shape.require_solid("an object")
             if any(getattr(self.shape, key) != value for key, value in checked.items()):
                 checked["shape"] = replace(self.shape, **checked)
         checked["symmetry"] = _checked_symmetry(self.symmetry)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.limits import check_face_count, check_obstacle_count
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.scene.objects import SceneObject, checked_objects
 from cml_robot.util.arrays import fingerprint, positive
@@ -85,6 +86,19 @@ class Scene:
         return any(shape.is_uncertain for shape in self.obstacles)
 
     @property
+    def clouds(self) -> list[PointCloud]:
+        """The obstacles that are point clouds."""
+        return [shape for shape in self.obstacles if isinstance(shape, PointCloud)]
+
+    @cached_property
+    def without_clouds(self) -> Scene:
+        if not self.clouds:
+            return self
+        return replace(
+            self, obstacles=[shape for shape in self.fixed_obstacles if not isinstance(shape, PointCloud)]
+        )
+
+    @property
     def fixed_obstacles(self) -> Sequence[Shape]:
         """The obstacles that are not objects."""
         shaped = sum(thing.shape is not None for thing in self.objects)
@@ -124,7 +138,11 @@ def _named(shapes: Sequence[Shape], kind: str) -> tuple[Shape, ...]:
     named = []
     for index, shape in enumerate([shapes] if isinstance(shapes, Shape) else shapes):
         if not isinstance(shape, Shape):
-            raise InputError(f"{kind} {index} must be a Sphere, Box, Cylinder or Mesh, not {shape!r:.60}")
+            raise InputError(
+                f"{kind} {index} must be a Sphere, Box, Cylinder, Mesh or PointCloud, not {shape!r:.60}"
+            )
+        if kind == "region":
+            shape.require_solid("a region")
         named.append(shape if shape.name else replace(shape, name=f"{kind}_{index}"))
     return tuple(named)
 

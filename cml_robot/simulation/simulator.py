@@ -17,11 +17,13 @@ from cml_robot.execution.interlocks import check_simulated_model
 from cml_robot.geometry.shapes import Shape
 from cml_robot.scene.objects import SceneObject, checked_objects
 from cml_robot.simulation.bullet_records import BASE_LINK, JointReading, Pose
+from cml_robot.simulation.depth_camera import DepthCamera
 from cml_robot.simulation.fingers import Fingers
 from cml_robot.simulation.gearing import read_gearing
 from cml_robot.simulation.hand import GripperState, Hand
 from cml_robot.simulation.measuring import Measurement as Measurement
 from cml_robot.simulation.measuring import Survey, survey
+from cml_robot.simulation.near_cells import obstacles_to_simulate
 from cml_robot.simulation.objects import Objects
 from cml_robot.simulation.recording import Execution as Execution
 from cml_robot.simulation.recording import Recording
@@ -197,6 +199,7 @@ class Simulator:
 
     def step(self) -> None:
         """Advance the physics by ``time_step``."""
+        self._world.move_obstacles(self.time_step)
         self._world.stepSimulation()
         self._stepped = True
         self._objects.after_step()
@@ -210,6 +213,10 @@ class Simulator:
         What lies beneath a carried object is left out, as it may be about to be put there.
         """
         return self._survey().measurement()
+
+    def look(self, camera: DepthCamera, rng: np.random.Generator) -> np.ndarray:
+        """What a depth camera sees now: points (H, W, 3) in its parent's frame, NaN where it sees nothing."""
+        return camera.look(self._world, self._robot.link_poses(self.positions), rng)
 
     def record(self) -> Recording:
         """Begin to record a run."""
@@ -234,7 +241,7 @@ class Simulator:
         with ExitStack() as undo:
             if not self._obstacles:
                 undo.callback(self.set_obstacles, ())
-                self.set_obstacles(plan.scene.fixed_obstacles)
+                self.set_obstacles(obstacles_to_simulate(self._robot, plan))
             if any(thing.shape is not None for thing in objects):
                 if not own_objects:
                     undo.callback(self.set_objects, ())
@@ -270,6 +277,7 @@ class Simulator:
         wanted = trajectory.sample(along)
         rates = trajectory.sample(along, derivative=1)
         self.reset(wanted[0])
+        self._world.rewind_obstacles()
         recording = self.record()
         recording.add(0.0)
         began = time.monotonic()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.simulation.bullet_records import BASE_LINK, ContactPoint, JointInfo
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 
 GRAVITY = 9.81  # m/s²
+_THINNEST_CELL = 1e-4  # m; the box of a single point has no size
 _FACES_A_BODY = 40_000  # PyBullet takes at most 131,072 vertices in one call
 _OBSTACLE_COLOUR = (0.91, 0.45, 0.20, 1.0)
 _OBJECT_COLOUR = (0.25, 0.55, 0.85, 1.0)
@@ -65,6 +68,9 @@ class World:
         self.bodies: dict[int, frozenset[int]] = {}
         self.names: dict[int, str] = {}  # of the obstacle or object that each body belongs to
         self._shapes: dict[tuple, int] = {}
+        self._standing = [link for link in robot.fixed_link_poses() if link in self.links]
+        self._moving: dict[int, Shape] = {}  # the bodies of obstacles with a velocity
+        self._ages: dict[Shape, float] = {}  # for how long each of those has moved, s
         if gui:
             self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
             self.resetDebugVisualizerCamera(
@@ -90,8 +96,10 @@ class World:
         self.setJointMotorControlArray(self.arm, joints, pybullet.POSITION_CONTROL, **targets)
 
     def set_obstacles(self, obstacles: Iterable[Shape]) -> None:
-        obstacles = tuple(obstacles)
+        obstacles = tuple(self._with_clouds_as_boxes(obstacles))
         allowed = [self.touching_links(obstacle) for obstacle in obstacles]
+        self._moving = {}
+        self._ages = {each: self._ages.get(each, 0.0) for each in obstacles if each.velocity is not None}
         with quiet():
             while self.bodies:
                 body, _ = self.bodies.popitem()
@@ -100,6 +108,32 @@ class World:
                 for shape in self._collision_shapes(obstacle):
                     body = self._add_body(obstacle, shape, _OBSTACLE_COLOUR, passing_links=links)
                     self.bodies[body] = links
+                    if obstacle.velocity is not None:
+                        self._moving[body] = obstacle
+        self.move_obstacles(0.0)
+
+    def move_obstacles(self, seconds: float) -> None:
+        """Let those with a velocity go on, each until its horizon."""
+        self._ages = {shape: age + seconds for shape, age in self._ages.items()}
+        for body, shape in self._moving.items():
+            age = min(self._ages[shape], shape.horizon or math.inf)
+            position = np.add(shape.position, np.multiply(shape.velocity or 0.0, age))
+            self.resetBasePositionAndOrientation(body, position.tolist(), shape.orientation)
+
+    def rewind_obstacles(self) -> None:
+        """Put those that have moved back where they were given."""
+        self._ages = dict.fromkeys(self._ages, 0.0)
+        self.move_obstacles(0.0)
+
+    def _with_clouds_as_boxes(self, obstacles: Iterable[Shape]) -> Iterator[Shape]:
+        for shape in obstacles:
+            if not isinstance(shape, PointCloud):
+                yield shape
+                continue
+            touching = [*shape.touchable_by, *self._standing]
+            for centre, corners in zip(shape.cells.centres, shape.cells.boxes):
+                size = np.maximum(corners[3:] - corners[:3], _THINNEST_CELL)
+                yield Box(centre, size, name=shape.name, touchable_by=touching)
 
     def add_movable(self, shape: Shape, mass: float, centre: Array) -> int:
         """A free body of ``mass`` kg, whose frame in PyBullet is the shape's, moved to ``centre`` (3,) in it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from cml_robot.motion import spline
 from cml_robot.motion.gripper import GripperEvent
+from cml_robot.motion.state import State
 from cml_robot.motion.warping import interpolate
 from cml_robot.optim.quadratic import Quadratic
 from cml_robot.reference.reference import Reference, unseen_variation
@@ -19,6 +20,9 @@ from cml_robot.util.arrays import Array
 
 _FIDELITY = 0.004  # share of the motion's extent that the spline may lose, as a root mean square
 _FEWEST = 24  # control points
+# A moving start fixes three control points. They are this close, so that the arm can still swerve.
+_AGILE_SPAN = 0.1  # s
+_MOST_AGILE = 60  # control points
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +68,41 @@ def from_demonstrations(
         count: Control points; by default as many as the reference needs.
     """
     count = count or control_count(reference)
+    return from_control(robot, fit_control(count, *_blended(reference, start, goal, count)), reference)
+
+
+def from_motion(
+    robot: Robot, reference: Reference, start: State, goal: Array, speed: float
+) -> tuple[Objective, float]:
+    """``from_demonstrations``, for an arm that is on its way at ``speed`` times the reference's pace.
+
+    Returns:
+        The objective, and the dt/dphase (s) at which its spline begins in the state ``start``.
+    """
+    seconds = reference.times[-1] / speed
+    count = max(control_count(reference), min(round(seconds / _AGILE_SPAN), _MOST_AGILE))
+    phases, path = _blended(reference, start.position, goal, count)
+    as_paced = (reference.times[1] - reference.times[0]) * (len(reference.times) - 1) / speed
+    as_moving = np.linalg.norm(path[1] - path[0]) / phases[1] / (np.linalg.norm(start.velocity) + 1e-12)
+    slowness = float(np.clip(as_moving, as_paced / 10, as_paced))
+    control = fit_control(count, phases, path)
+    control[: spline.REST] = spline.initial_control(
+        count, start.position, start.velocity * slowness, start.acceleration * slowness**2
+    )
+    # A fit that begins at rest has to catch up. The path's own points follow on smoothly from a moving start.
+    joining = slice(spline.REST, 2 * spline.ORDER)
+    control[joining] = interpolate(spline.control_phases(count)[joining], phases, path)
+    return from_control(robot, control, reference), slowness
+
+
+def _blended(reference: Reference, start: Array, goal: Array, count: int) -> tuple[Array, Array]:
+    """Enough phases (N,) for ``count`` control points, and the path (N, D) from ``start`` to ``goal``."""
     dense = spline.even_phases(max(len(reference.times), 3 * count))
     path = reference.positions
     if len(path) < len(dense):
         path = interpolate(dense, reference.phases, path)
     offsets = _end_shares(len(dense)) @ np.array([start - path[0], goal - path[-1]])
-    return from_control(robot, fit_control(count, dense, path + offsets), reference)
+    return dense, path + offsets
 
 
 @lru_cache(maxsize=64)

@@ -45,6 +45,7 @@ class Problem:
     Attributes:
         checker: The robot and what it must keep clear of.
         constraints: Path constraints other than that clearance.
+        start_slowness: The dt/dphase of a moving start, s; by default that of the objective's pace.
     """
 
     objective: Objective
@@ -52,6 +53,7 @@ class Problem:
     start: State
     goal: State
     constraints: Sequence[Constraint] = ()
+    start_slowness: float | None = None
 
     @classmethod
     def rest_to_rest(
@@ -74,7 +76,7 @@ class Problem:
         pace = self.objective.pace
         slowness = np.diff(pace) * (len(pace) - 1)
         return EndSlowness(
-            start=float(slowness[0]) if self.start.is_moving else None,
+            start=self.start_slowness or float(slowness[0]) if self.start.is_moving else None,
             goal=float(slowness[-1]) if self.goal.is_moving else None,
         )
 

@@ -20,15 +20,25 @@ from cml_robot.util.arrays import Array
 
 MAX_BYTES = 1 << 30  # unpacked; a small file must not be able to fill the memory
 _HEADER = "header.json"
+_MEMBER = "$array"
 
 
 def pack(kind: str, version: int, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
-    """Serialise a value. Equal values give equal bytes."""
+    """Serialise a value. Equal values give equal bytes. An array within ``meta`` is stored as a member too."""
+    members = dict(arrays)
+
+    def as_member(array: Any) -> dict[str, str]:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"{array!r:.60} cannot be stored")
+        name = f"meta_{len(members)}"
+        members[name] = array
+        return {_MEMBER: name}
+
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         header = {"kind": kind, "version": version, "meta": meta}
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, sort_keys=True))
-        for name, array in arrays.items():
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, sort_keys=True, default=as_member))
+        for name, array in members.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
     return buffer.getvalue()
@@ -39,7 +49,8 @@ def unpack(data: bytes, kind: str, version: int) -> tuple[dict[str, Any], dict[s
     with reading(kind), zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"the {kind} unpacks to more than {MAX_BYTES >> 20} MiB")
-        header = json.loads(archive.read(_HEADER))
+        text = archive.read(_HEADER)
+        header = json.loads(text)
         if header["kind"] != kind:
             raise InputError(f"expected a {kind}, but this is a {header['kind']}")
         if header["version"] > version:
@@ -54,6 +65,10 @@ def unpack(data: bytes, kind: str, version: int) -> tuple[dict[str, Any], dict[s
             for name in archive.namelist()
             if name != _HEADER
         }
+        if any(name.startswith("meta_") for name in arrays):
+            header = json.loads(
+                text, object_hook=lambda each: arrays.pop(each[_MEMBER]) if _MEMBER in each else each
+            )
         return dict(header["meta"]), arrays
 
 

@@ -2,14 +2,26 @@
 
 import numpy as np
 
-from cml_robot.errors import ExecutionError, InputError
+from cml_robot.errors import ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.fingers import FINGER_TIMEOUT
+from cml_robot.execution.prover import Prover
 from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.simulation.simulator import Simulator
 from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
 
 TICK = Simulator.time_step
+
+
+class Objection(ExecutionError, PlanningError):
+    """What a prover has found against a scene."""
+
+
+def change_scene(run, scene, reached=None, holding=()):
+    finding = Prover(run.proof).prove(scene, holding, run.progress.reached if reached is None else reached)
+    run.enter_scene(finding)
+    if finding.objection:
+        raise Objection(finding.objection)
 
 
 class Fingers:
@@ -43,7 +55,16 @@ class Fingers:
 class Bench:
     """The supervisor's controller, and an arm that follows it exactly. Tests set the faults as attributes."""
 
-    def __init__(self, run, interface="topic", gripper=None, pace=1.0, skew=1e9, stamps_joint_states=True):
+    def __init__(
+        self,
+        run,
+        interface="topic",
+        gripper=None,
+        pace=1.0,
+        skew=1e9,
+        stamps_joint_states=True,
+        may_splice=False,
+    ):
         self.interface = interface
         self.stamps_joint_states = stamps_joint_states
         self.has_goal = interface == "action"
@@ -60,14 +81,17 @@ class Bench:
         self.commands = []  # positions and velocities after each wait
         self.steps = []  # by how much each trajectory moved the first joint's command at once
         self._names = run.trajectory.joint_names
-        self._model = TrajectoryController(self._names, run.trajectory.positions[0])
+        self._model = TrajectoryController(self._names, run.trajectory.positions[run.plan.first_knot])
         self._scaled_time = 0.0
         self._under_way = []
         self._fingers = gripper if isinstance(gripper, Fingers) else None
         self.arm = ArmState(self._names, 0.5)
-        self._report()
+        for _ in range(3 if may_splice else 1):  # it takes so many to know the controller's clock
+            self._report()
         host = Host(self._announce, str, lambda: "the cable is out", lambda: self.now)
-        self.supervisor = Supervisor(run, self.arm, self, gripper, host, getattr(gripper, "state", None))
+        self.supervisor = Supervisor(
+            run, self.arm, self, gripper, host, getattr(gripper, "state", None), may_splice
+        )
 
     @property
     def position(self):

@@ -12,6 +12,7 @@ from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
+from tests.execution.bench import change_scene
 
 
 @pytest.fixture
@@ -47,16 +48,14 @@ def test_the_arm_must_rest_at_the_start(panda, plan, offset, speed, now, cause):
         check_start(plan, arm, now)
 
 
-def test_the_scene_and_what_is_held_must_be_as_planned(panda, plan):
-    proof = Run(panda, plan, 1.0).proof
-    proof.check_start(Scene())
-    with pytest.raises(ExecutionError, match="scene has changed"):
-        proof.check_start(Scene(clearance=0.02))
+def test_a_changed_scene_is_proved_again_and_what_is_held_must_be_as_planned(panda, plan):
+    run = Run(panda, plan, 1.0)
+    change_scene(run, Scene([Sphere((2, 0, 0), 0.1)], clearance=0.02))
     ball = Sphere((0, 0, 0.05), 0.01, name="ball")
-    with pytest.raises(ExecutionError, match="scene has changed"):
-        proof.check_start(Scene(), holding=[ball])
+    with pytest.raises(ExecutionError, match="collides with ball"):
+        change_scene(run, Scene([ball]))
     with pytest.raises(ExecutionError, match="holds something else"):
-        proof.reconciled(Scene(), 1.0, holding=[ball])
+        change_scene(run, Scene(), holding=[ball])
     with pytest.raises(ExecutionError, match="what it holds"):
         Run(panda, plan, 1.0, holding=[ball])
 

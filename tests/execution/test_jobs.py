@@ -13,7 +13,7 @@ from cml_robot.geometry.shapes import Box, Sphere
 from cml_robot.safety.certificate import certify, certify_with
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.objects import SceneObject
-from tests.execution.bench import Bench, Fingers
+from tests.execution.bench import Bench, Fingers, change_scene
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def with_obstacle(scene, shape):
 
 def report(run, reached, scene):
     run.progress.reached = reached
-    run.change_scene(scene)
+    change_scene(run, scene)
 
 
 def under_the_hand(panda, pick_plan, block):
@@ -112,7 +112,7 @@ def test_a_noisy_and_late_tracker_does_not_stop_the_job(pick_plan, run, block_at
         noisy = [moved(thing, rng.uniform(-1e-3, 1e-3, 3), rng.uniform(-0.01, 0.01, 3)) for thing in spun]
         scene = replace(pick_plan.scene, obstacles=pick_plan.scene.fixed_obstacles, objects=noisy)
         if not reached:
-            run.proof.check_start(scene)
+            change_scene(run, scene, reached=0.0)
         assert run.proof.reconciled(scene, reached) == pick_plan.scene
 
 
@@ -135,8 +135,8 @@ def test_an_object_that_is_not_tracked_or_hidden_in_the_hand_does_not_stop_the_j
 )
 def test_an_object_that_has_moved_before_its_turn_stops_the_job(pick_plan, run, name, change, cause):
     scene = pick_plan.scene.with_object(change(pick_plan.scene.object(name)))
-    with pytest.raises(ExecutionError, match=f"scene has changed.*at {name}"):
-        run.proof.check_start(scene)
+    with pytest.raises(ExecutionError, match=cause):
+        change_scene(run, scene, reached=0.0)
     with pytest.raises(ExecutionError, match=cause):
         report(run, 1.0, scene)
 

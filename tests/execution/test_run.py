@@ -15,6 +15,7 @@ from cml_robot.motion.trajectory import Trajectory
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
+from tests.execution.bench import change_scene
 
 
 def turn(robot, scene=None, gripper=()):
@@ -86,14 +87,14 @@ def test_states_that_jump_are_told_from_an_arm_that_trails(panda):
 def test_only_the_rest_of_the_path_must_clear_a_new_obstacle(panda):
     run = drive(Run(panda, turn(panda), 1.0), 1.6)
     behind, ahead = (Sphere(p[:3, 3], 0.02, name="ball") for p in panda.tool_pose(run.trajectory.positions))
-    run.change_scene(Scene([behind]))
+    change_scene(run, Scene([behind]))
     with pytest.raises(PlanningError, match="ball"):
-        run.change_scene(Scene([ahead]))
+        change_scene(run, Scene([ahead]))
 
 
 def test_tracking_is_judged_in_the_new_scene(panda):
     run = Run(panda, turn(panda), 1.0)
-    run.change_scene(table(panda, 0.011))
+    change_scene(run, table(panda, 0.011))
     with pytest.raises(ExecutionError, match="eats the clearance.*table"):
         drive(run, 1.0, offset=0.025 * np.eye(7)[1])
 
@@ -110,10 +111,10 @@ def test_a_scene_change_is_checked_for_the_fingers_whole_travel(panda):
     between = Scene([Sphere(panda.tool_pose(panda.home)[:3, 3], 0.002, name="pea")], clearance=0.001)
     rest = np.zeros((2, 7))
     still = Trajectory(panda.joint_names, np.array([0, 10**9]), rest + panda.home, rest, rest)
-    Run(panda, Plan(still, certify(panda, still, Scene()), Scene()), 1.0).change_scene(between)
+    change_scene(Run(panda, Plan(still, certify(panda, still, Scene()), Scene()), 1.0), between)
     proof = certify(panda.with_moving_gripper(), still, Scene())
     with pytest.raises(PlanningError, match="finger.*pea"):
-        Run(panda, Plan(still, proof, Scene(), gripper=(GripperEvent(0, True),)), 1.0).change_scene(between)
+        change_scene(Run(panda, Plan(still, proof, Scene(), gripper=(GripperEvent(0, True),)), 1.0), between)
 
 
 def test_logs_are_read_back_and_bounded_in_number(panda, tmp_path):

@@ -18,6 +18,7 @@ from cml_robot.safety.handling import Handling
 from cml_robot.safety.sample_collisions import collisions
 from cml_robot.scene.samples import TRAINING, SceneSample
 from cml_robot.trajopt.constraints.clearance import Clearance
+from tests.execution.bench import change_scene
 
 STD = 0.015
 
@@ -119,11 +120,11 @@ def test_a_second_try_pays_for_the_first(task, monkeypatch):
 
 def test_a_run_stops_for_uncertainty_that_its_bound_does_not_cover(task, cautious):
     run, far = Run(task.robot, cautious, 1.0), cml.Sphere((2, 2, 2), 0.1, name="far")
-    run.change_scene(replace(task.scene, obstacles=[*task.obstacles, far]))
+    change_scene(run, replace(task.scene, obstacles=[*task.obstacles, far]))
     with pytest.raises(cml.ExecutionError, match="post is uncertain"):
-        run.change_scene(uncertain(task, position_std=2 * STD).scene)
+        change_scene(run, uncertain(task, position_std=2 * STD).scene)
     with pytest.raises(cml.ExecutionError, match="below the plan's bound"):
-        run.change_scene(replace(task.scene, risk=0.001))
+        change_scene(run, replace(task.scene, risk=0.001))
 
 
 @pytest.fixture(scope="module")

@@ -57,6 +57,8 @@ def test_a_fine_mesh_gives_its_closest_triangles_and_pruning_loses_none(panda, r
             checker.contacts(position, within, complete=True),
         )
         assert np.bincount(closest.check).max() == 128 < np.bincount(every.check).max()
-        assert closest.distance.min() == pytest.approx(every.distance.min(), abs=1e-6)
+        for check in np.unique(every.check):  # of triangles that overlap a link, any will do
+            nearest = [max(found.distance[found.check == check].min(), 0) for found in (closest, every)]
+            assert nearest[0] == pytest.approx(nearest[1], abs=1e-6)
         some = CollisionChecker(panda, triangles).contacts(position, within)
         assert (every.other % 60 == 0).sum() == len(some.other)

@@ -139,6 +139,17 @@ class Client:
     def call(self, service):
         return self.finish(self.begin(service))
 
+    def set(self, node, **values):
+        from rcl_interfaces.srv import SetParameters
+        from rclpy.parameter import Parameter
+
+        if node not in self._clients:
+            self._clients[node] = self.node.create_client(SetParameters, f"/{node}/set_parameters")
+            self.wait_for(self._clients[node].service_is_ready)
+        parameters = [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
+        answer = self.finish(self._clients[node].call_async(SetParameters.Request(parameters=parameters)))
+        assert all(result.successful for result in answer.results), answer
+
     def close(self):
         self.executor.shutdown()
         self.node.destroy_node()

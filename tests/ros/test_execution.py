@@ -187,7 +187,8 @@ def test_a_scene_that_is_not_proved_in_time_brakes_the_arm_and_none_starts_befor
         cell.show(np.full(3, 2.0))
         assert "not proved clear in it within 50 ms" in fails(client.finish(run))
         assert cell.event("stop_sent")["latency_s"] >= 0.05
-        cell.plan(0.1, 0.5)
+        _, end = cell.plan(0.5, 1.5)
+        cell.show(cell.robot.tool_pose(end)[:3, 3])
         cell.sent.clear()
         run = cell.begin()
         for _ in range(3):

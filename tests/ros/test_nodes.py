@@ -16,17 +16,16 @@ from std_msgs.msg import Float64, String, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from visualization_msgs.msg import Marker, MarkerArray
 
-from cml_robot.demo.pick import TABLE, PickLayout, pick_demonstration
+from cml_robot.demo.pick import PickLayout, pick_demonstration
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.reference.reference import Reference
 from cml_robot.ros.conversions import formats
-from cml_robot.ros.conversions.markers import pose_marker
 from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.ros.runtime.shared_value import Payload
-from cml_robot.scene.mappings import scene_to_dict
 from cml_robot.scene.scene import Scene
 from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
+from tests.ros.using import ball, fails, joints, show_objects, succeeds, teach
 
 CONTROLLER = "/joint_trajectory_controller/joint_trajectory"
 
@@ -48,40 +47,6 @@ def user(up, client):
     assert client.call("/cml/new_task").success
     client.forget_events()
     return client
-
-
-def joints(user):
-    user.states.clear()
-    user.wait_for(lambda: len(user.states) > 1)
-    return np.array(user.states[-1].position[:7])
-
-
-def teach(user, panda, turn=0.5, seconds=1.2):
-    """Show a turn of the base, towards the middle, from where the arm stands. Return its end."""
-    start = joints(user)
-    end = start + [-turn if start[0] > 0 else turn, 0, 0, 0, 0, 0, 0]
-    phase = np.linspace(0, 1, 60)
-    path = start + np.outer(phase**2 * (3 - 2 * phase), end - start)
-    take = Demonstration(panda.joint_names, seconds * phase, path).ordered(panda.joint_names[::-1])
-    user.publish("/cml/demonstrations", demonstration_to_message(take))
-    return end
-
-
-def ball(position, diameter=0.06, **fields):
-    marker = Marker(**{"ns": "ball", "type": Marker.SPHERE, **fields})
-    marker.pose.position.x, marker.pose.position.y, marker.pose.position.z = map(float, position)
-    marker.scale.x = marker.scale.y = marker.scale.z = diameter
-    return MarkerArray(markers=[marker])
-
-
-def succeeds(answer):
-    assert answer.success, answer.message
-    return answer.message
-
-
-def fails(answer):
-    assert not answer.success, answer.message
-    return answer.message
 
 
 def test_calls_that_come_too_early_say_what_is_missing(up, user):
@@ -124,12 +89,13 @@ def test_a_scene_with_uncertainty_is_planned_for_its_risk_and_run(user, panda):
     assert made["risk"]["bound"] <= 0.05 and made["clearance_m"] > 0.018
 
 
-def test_a_scene_that_changed_or_is_not_understood_blocks_the_arm(user, panda):
+def test_a_scene_that_is_in_the_way_or_is_not_understood_blocks_the_arm(user, panda):
     sent = user.collect(JointTrajectory, CONTROLLER)
-    teach(user, panda)
+    end = teach(user, panda)
     succeeds(user.call("/cml/plan"))
-    user.publish("/cml/obstacles", ball([2, 2, 2]))
+    user.publish("/cml/obstacles", ball(panda.tool_pose(end)[:3, 3]))
     assert "scene has changed" in fails(user.call("/cml/execute"))
+    user.publish("/cml/obstacles", ball([2, 2, 2]))
 
     user.publish("/cml/obstacles", ball([2, 2, 2], id=7, type=Marker.MESH_RESOURCE))
     assert "ball/7" in fails(user.call("/cml/plan"))
@@ -203,13 +169,6 @@ def test_a_run_is_cut_short_on_its_path(user, panda, cause):
     assert abs(stopped[0] - end[0]) > 0.4
     assert stopped[1:] == pytest.approx(start[1:], abs=0.01)
     assert np.abs(user.states[-1].velocity).max() < 0.02
-
-
-def show_objects(user, layout, **options):
-    """The table and the objects' shapes as YAML, and their poses as markers."""
-    written = scene_to_dict(Scene([TABLE], objects=PickLayout().objects)) | options
-    user.publish("/cml/scene", String(data=yaml.safe_dump(written)))
-    user.publish("/cml/objects", MarkerArray(markers=[pose_marker(thing) for thing in layout.objects]))
 
 
 @pytest.fixture

@@ -10,12 +10,13 @@ from std_msgs.msg import Header, String
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
+from cml_robot.execution.prover import Finding
 from cml_robot.execution.run import Run
 from cml_robot.execution.scene_backlog import Batch
 from cml_robot.geometry.shapes import Box, Cylinder, Sphere
 from cml_robot.ros.conversions import formats
 from cml_robot.ros.conversions.scene_input import SceneInput
-from cml_robot.ros.nodes.scene_reader import Question, SceneReader, Verdict
+from cml_robot.ros.nodes.scene_reader import Question, SceneReader
 from cml_robot.ros.runtime.arrivals import Gaps
 from cml_robot.scene.frames import Frames
 from cml_robot.scene.mappings import scene_to_dict
@@ -168,11 +169,14 @@ def read_job(panda, pick_plan):
     def read(*objects, reached=None, written=None, **batch):
         messages = [serialize_message(MarkerArray(markers=objects))] if objects else []
         text = written and serialize_message(String(data=yaml.safe_dump(written)))
-        return reader(Question(Batch(1, text, objects=messages, **batch), reached=reached))
+        return reader(
+            Question(Batch(1, text, objects=messages, **batch), reached=reached, proves=reached is not None)
+        )
 
     reader = SceneReader(panda, Frames(["base"]))
     read(written=scene_to_dict(pick_plan.scene))
-    assert not reader(Question(Batch(2), Run(panda, pick_plan, 1.0).proof)).mismatch
+    ready = Question(Batch(2), Run(panda, pick_plan, 1.0).proof, reached=0.0, proves=True)
+    assert not reader(ready).finding.objection
     return read
 
 
@@ -181,10 +185,11 @@ def test_a_trackers_noise_is_no_news_and_costs_a_run_no_proof(read_job, pick_pla
         return tracked("tray", np.add(pick_plan.scene.object("tray").position, [offset, 0, 0]), Marker.ARROW)
 
     verdict = read_job(tray(0.001))
-    assert verdict.is_noise and not verdict.mismatch
-    assert read_job(tray(-0.001), reached=1.0) == Verdict()
-    assert "tray has moved" in read_job(tray(0.02), reached=1.0).objection
-    assert "at tray" in read_job().mismatch
+    assert verdict.is_noise
+    verdict = read_job(tray(-0.001), reached=1.0)
+    assert verdict.finding == Finding() and verdict.scene is None
+    assert "tray has moved" in read_job(tray(0.02), reached=1.0).finding.objection
+    assert "tray has moved" in read_job(reached=0.0).finding.objection
 
 
 def test_after_a_job_its_object_is_where_it_was_put_until_it_is_reported(read_job, pick_plan):
@@ -197,6 +202,6 @@ def test_after_a_job_its_object_is_where_it_was_put_until_it_is_reported(read_jo
 
 def test_an_object_left_in_the_hand_blocks_the_scene_until_the_user_says_what_it_holds(read_job, pick_plan):
     written = scene_to_dict(pick_plan.scene)
-    assert "left block in the hand" in read_job(final_stage=2).problem
-    assert read_job(written=written).problem
-    assert not read_job(written=written | {"holding": []}).problem
+    assert "left block in the hand" in read_job(final_stage=2).hand_problem
+    assert read_job(written=written).hand_problem
+    assert not read_job(written=written | {"holding": []}).hand_problem

@@ -41,6 +41,16 @@ def test_format_2_keeps_the_objects_and_still_holds(panda):
     assert (again.robot, again.scene) == (plan.certificate.robot, plan.certificate.scene)
 
 
+def test_format_3_keeps_a_cloud_a_moving_obstacle_and_where_it_took_over(panda):
+    plan = Plan.from_bytes((Path(__file__).parents[1] / "fixtures/plan-3.zip").read_bytes())
+    cloud, ball = plan.scene.obstacles
+    assert (cloud.name, ball.velocity, ball.max_speed, ball.horizon) == ("seen", (0, 0.1, 0), 0.12, 6)
+    assert plan.first_knot == 4
+    again = certify_stages(panda, plan.stages(panda), plan.trajectory, plan.first_knot)
+    assert (again.obstacle, again.scene) == ("seen", plan.certificate.scene)
+    assert again.clearance == pytest.approx(plan.certificate.clearance, abs=0.002)
+
+
 def test_a_certificate_fits_only_its_own_motion_and_scene():
     plan = Plan.from_bytes(STORED)
     for change in ({"scene": Scene()}, {"trajectory": plan.trajectory.scaled(2)}):

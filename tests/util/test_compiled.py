@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from cml_robot.util import compiled
 from cml_robot.util.assets import asset_path
 
@@ -17,6 +19,7 @@ print(sum(double.stats.cache_misses.values()))
 
 NOTHING_LEFT_TO_LOAD = """
 import sys
+from dataclasses import replace
 from numba.core.dispatcher import Dispatcher
 import cml_robot as cml
 from cml_robot.planning import warm_up
@@ -26,8 +29,11 @@ def loaded():
     kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
     return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
 
-task = cml.read_task(sys.argv[1])
-warm_up(task.robot, uncertainty=False)
+task = replace(cml.read_task(sys.argv[1]), pace=sys.argv[2])
+is_uncertain = sys.argv[3] == "True"
+if is_uncertain:
+    task = replace(task, obstacles=[replace(task.obstacles[0], position_std=0.007)], risk=0.05)
+warm_up(task.robot, is_uncertain)
 before = loaded()
 cml.plan(task)
 print(len(before), [name for name, _ in loaded() - before])
@@ -55,9 +61,14 @@ def test_a_kernel_is_compiled_again_when_a_step_in_another_file_changes(tmp_path
     assert len(digests) == 2
 
 
-def test_warming_up_leaves_a_plan_no_kernel_to_compile_within_its_budget():
-    example_file = asset_path("sim/tasks/letter.yaml")
-    output = subprocess.check_output([sys.executable, "-c", NOTHING_LEFT_TO_LOAD, example_file], text=True)
+@pytest.mark.parametrize(
+    ("example", "pace", "uncertain"), [("letter", "shown", True), ("pick", "fastest", False)]
+)
+def test_warming_up_leaves_a_plan_no_kernel_to_compile_within_its_budget(example, pace, uncertain):
+    example_file = asset_path(f"sim/tasks/{example}.yaml")
+    output = subprocess.check_output(
+        [sys.executable, "-c", NOTHING_LEFT_TO_LOAD, example_file, pace, str(uncertain)], text=True
+    )
     count, late = output.split(maxsplit=1)
     assert int(count) > 25
     assert late.strip() == "[]"

@@ -179,6 +179,10 @@ class Viewer {
       label(region.name, region.lines[1][0], "#5b2a99");
     }
     const paths = data.takes.map((take) => [take, "#12a087", 1.1]);
+    for (const { name, path } of data.replannings) {
+      paths.push([path, "#d99a00", 1.6]);
+      label(name, path[0], "#7a5600");
+    }
     paths.push([data.path, data.planned ? "#1d5fe0" : "#c22a2a", 2.8]);
     for (const [points, colour, thickness] of paths) {
       line(points, colour + "38", thickness);

@@ -70,10 +70,13 @@ class Graph:
     environment: Mapping[str, str]
 
 
-def simulated_graph(robot: str = "panda", headless: bool = False) -> Graph:
+def simulated_graph(robot: str = "panda", headless: bool = False, replan: bool = False) -> Graph:
     """The nodes and the simulator, on loopback, in the caller's domain and store."""
     viewer = NodeSpec("viewer", {"robot": robot})
-    return Graph((viewer, *_simulated_nodes(robot, headless, "info", {})), loopback_environment())
+    return Graph(
+        (viewer, *_simulated_nodes(robot, headless, "info", {"executor": {"replan": replan}})),
+        loopback_environment(),
+    )
 
 
 def real_graph(settings: Settings) -> Graph:
@@ -83,7 +86,15 @@ def real_graph(settings: Settings) -> Graph:
         "state_timeout": settings.state_timeout,
         "frames": settings.frames,
     }
-    commands = ("controller", "interface", "speed", "gripper_controller")
+    commands = (
+        "controller",
+        "interface",
+        "speed",
+        "gripper_controller",
+        "replan",
+        "cameras",
+        "planning_scene",
+    )
     shared = {"learner_namespace": settings.learner_namespace} if settings.learner_namespace else {}
     parameters: dict[str, dict[str, Any]] = {
         "executor": arm | {name: getattr(settings, name) for name in commands},
@@ -112,7 +123,8 @@ def demo_graph(
         raise InputError(f"the demo's scenario is {' or '.join(DEMO_SKILLS)}, not {scenario!r:.60}")
     skill = DEMO_SKILLS[scenario]
     prior = asset_path("models") / f"{skill}.prior"
-    settings = {
+    settings: dict[str, dict[str, Any]] = {
+        "executor": {"replan": scenario == "pick"},
         "fitter": {"skill": skill},
         "learner": {"initial_prior": str(prior) if prior.is_file() else ""},
     }
@@ -169,7 +181,7 @@ def _bind(endpoint: socket.socket, port: int) -> bool:
 
 
 def _simulated_nodes(
-    robot: str, headless: bool, log_level: str, settings: Mapping[str, Mapping[str, str]]
+    robot: str, headless: bool, log_level: str, settings: Mapping[str, Mapping[str, Any]]
 ) -> tuple[NodeSpec, ...]:
     has_display = bool(os.environ.get("DISPLAY"))
     # Unlike a controller, the simulator can be starved of CPU for a moment without harm.

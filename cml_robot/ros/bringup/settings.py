@@ -17,11 +17,19 @@ from cml_robot.util.assets import asset_path
 
 FORMAT_VERSION = 1
 NODES = ("executor", "adaptation", "fitter", "learner", "viewer")  # in the order of stopping
+SWITCHES = ("use_sim_time", "replan")
 FILE_HELP = "A settings file, or a shipped example: franka, ur or lbr. Other arguments override it."
 
 _ROS_NAME = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 _NAMESPACES = ("namespace", "learner_namespace")
-_NAMES = ("controller", "gripper_controller", "joint_states", "robot_description", *_NAMESPACES)
+_NAMES = (
+    "controller",
+    "gripper_controller",
+    "joint_states",
+    "robot_description",
+    "planning_scene",
+    *_NAMESPACES,
+)
 
 
 def _setting(default: Any, meaning: str) -> Any:
@@ -47,6 +55,11 @@ class Settings:
     use_sim_time: bool = _setting(False, "Follow /clock, as with Gazebo: true or false.")
     nodes: tuple[str, ...] = _setting(NODES, f"The nodes to run here, with commas: {', '.join(NODES)}.")
     learner_namespace: str = _setting("", "Namespace of a learner that several robots share.")
+    replan: bool = _setting(False, "Go round what gets in the way, instead of stopping: true or false.")
+    cameras: str = _setting("", "Frames of the cameras whose clouds must arrive, with commas.")
+    planning_scene: str = _setting(
+        "", "MoveIt's topic to take obstacles from, such as monitored_planning_scene."
+    )
 
     def resolve(self, name: str) -> str:
         """The full name of a topic, a service or a node."""
@@ -94,9 +107,9 @@ def _checked(key: str, value: Any) -> Any:
         return _nodes(value)
     if key in ("speed", "state_timeout"):
         return _number(key, value, 1.0 if key == "speed" else 10.0)
-    if key == "use_sim_time":
+    if key in SWITCHES:
         if str(value).lower() not in ("true", "false"):
-            raise InputError(f"use_sim_time must be true or false, not {value!r:.60}")
+            raise InputError(f"{key} must be true or false, not {value!r:.60}")
         return str(value).lower() == "true"
     if key == "frames" and isinstance(value, dict):
         return yaml.safe_dump(value, default_flow_style=True)

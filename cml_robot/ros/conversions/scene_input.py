@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -10,8 +11,10 @@ import yaml
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
+from cml_robot.geometry.shapes import Shape
 from cml_robot.planning.task_file import OPTION_KEYS
 from cml_robot.ros.conversions.formats import Setup
+from cml_robot.ros.conversions.marker_options import MarkerOptions
 from cml_robot.ros.conversions.markers import MarkerSet, object_from_marker, obstacle_from_marker
 from cml_robot.ros.runtime import names
 from cml_robot.scene.frames import Frames
@@ -32,6 +35,7 @@ class SceneInput:
         self._obstacles = MarkerSet(names.OBSTACLES, "obstacle", frames, obstacle_from_marker)
         self._tracked = MarkerSet(names.OBJECTS, "object", frames, object_from_marker)
         self._written: Setup | InputError = Setup(Scene())
+        self._marker_options = MarkerOptions()
         self._put_down: dict[str, SceneObject] = {}  # by a job, and not reported since
         self._in_hand = ""  # the object that a job did not let go of
 
@@ -48,7 +52,8 @@ class SceneInput:
         """Replace the earlier YAML."""
         where = f"/{names.SCENE}"
         try:
-            given = Fields(load_yaml(text, where), where, (*SCENE_KEYS, "holding", *OPTION_KEYS))
+            given = Fields(load_yaml(text, where), where, (*SCENE_KEYS, "holding", "markers", *OPTION_KEYS))
+            self._marker_options = MarkerOptions.read(given.get("markers", {}), f"{where}: markers")
             self._written = _read_setup(given)
         except InputError as error:
             self._written = error
@@ -103,17 +108,33 @@ class SceneInput:
             objects[name] = objects[name].at(self._put_down[name].pose)
         return tuple(objects.values())
 
+    @property
+    def hand_problem(self) -> str:
+        """Why it is unknown what the hand holds; empty if it is known."""
+        if not self._in_hand:
+            return ""
+        return (
+            f"the last run may have left {self._in_hand} in the hand; call /{names.RESUME}, or say on /{names.SCENE} "
+            "what the hand is 'holding', or 'holding: []' if it is empty, and where the objects are"
+        )
+
+    def horizons(self) -> dict[str, float]:
+        """For each topic that describes obstacles, the least of their horizons, s."""
+        (written,) = _understood([self._written])
+        by_topic = {names.SCENE: written.scene.fixed_obstacles, names.OBSTACLES: self._markers()}
+        return {
+            topic: min((shape.horizon for shape in shapes if shape.horizon is not None), default=math.inf)
+            for topic, shapes in by_topic.items()
+        }
+
+    def _markers(self) -> list[Shape]:
+        return [self._marker_options.apply(shape) for shape in _understood(self._obstacles)]
+
     def setup(self) -> Setup:
         """Raises ``InputError`` while any part is not understood."""
-        markers = list(self._obstacles)
-        _understood([self._written, *markers, *self._tracked])
-        if self._in_hand:
-            raise InputError(
-                f"the last run may have left {self._in_hand} in the hand; say on /{names.SCENE} what the hand is "
-                "'holding', or 'holding: []' if it is empty, and where the objects are"
-            )
+        _understood([self._written, *self._obstacles, *self._tracked])
         (written,) = _understood([self._written])
-        obstacles = [*written.scene.fixed_obstacles, *_understood(markers)]
+        obstacles = [*written.scene.fixed_obstacles, *self._markers()]
         return replace(written, scene=replace(written.scene, obstacles=obstacles, objects=self.objects()))
 
     def scene(self) -> Scene:

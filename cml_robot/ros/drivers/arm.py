@@ -65,7 +65,9 @@ def watch_arm(node: CmlNode, robot: Robot, fingers: ArmState | None = None) -> A
         state.update(message.name, message.position, message.velocity, now)
         if fingers is not None:
             fingers.update(message.name, message.position, message.velocity, now)
-        if stamp := seconds(message.header.stamp):
+        stamp = seconds(message.header.stamp)
+        state.remember(stamp or node.get_clock().now().nanoseconds * 1e-9)
+        if stamp:
             state.note_stamp(stamp, arrived)
             state.clock_offset = stamp - node.get_clock().now().nanoseconds * 1e-9
 

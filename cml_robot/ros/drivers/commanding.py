@@ -153,6 +153,7 @@ class ArmChannel(Channel):
         super().__init__(node, controller, "follow_joint_trajectory", "FollowJointTrajectory", simulated)
         self.following_error: float | None = None  # the largest in the action's feedback, rad or m
         self.stamps_joint_states = False
+        self._replaced: list[Goal] = []  # one goes on if its successor is rejected
         self._copy = node.create_publisher(JointTrajectory, names.COMMANDED, 10)
 
     @property
@@ -161,10 +162,11 @@ class ArmChannel(Channel):
 
     @property
     def goal_ended(self) -> bool:
-        return self.goal is not None and self.goal.ended
+        return self.goal is not None and all(goal.ended for goal in (*self._replaced, self.goal))
 
     async def connect(self, interface: str) -> None:
         await super().connect(interface)
+        self._replaced = []
         # Joint states that a relay has stamped anew may be on another machine's clock.
         states = self._node.resolve_topic_name(names.JOINT_STATES)
         reporters = _processes(self._node.get_publishers_info_by_topic(states))
@@ -179,6 +181,9 @@ class ArmChannel(Channel):
         self.following_error = None
         sent_at = time.monotonic()
         if self.interface == "action":
+            self._replaced = [
+                goal for goal in (*self._replaced, self.goal) if goal is not None and not goal.ended
+            ]
             self.goal = Goal(self._client, self._kind.Goal(trajectory=message), self._feedback)
         else:
             self._publisher.publish(message)
@@ -187,7 +192,8 @@ class ArmChannel(Channel):
 
     def cancel(self) -> None:
         if self.goal is not None:
-            self.goal.cancel()
+            for goal in (self.goal, *self._replaced):
+                goal.cancel()
 
     def finished(self) -> bool:
         """Whether the controller has nothing more to say. Raises ``ExecutionError`` if it gave up."""

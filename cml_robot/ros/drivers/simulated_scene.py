@@ -19,10 +19,12 @@ class SimulatedScene:
 
     Attributes:
         simulator: It is replaced when the hand is to hold something else, which changes the robot's model.
+        unannounced: Obstacles that are there, but of which the executor is not told.
     """
 
     def __init__(self, robot: Robot, gui: bool) -> None:
         self.simulator = Simulator(robot, gui=gui)
+        self.unannounced: tuple[Shape, ...] = ()
         self._robot = robot
         self._gui = gui
         self._setup = Setup(Scene())
@@ -46,9 +48,11 @@ class SimulatedScene:
         if handled is None and self._setup.holding != self._holding:
             self._hold(self._setup.holding)
         scene = self._setup.scene
-        if tuple(scene.fixed_obstacles) != self._obstacles:
-            self.simulator.set_obstacles(scene.fixed_obstacles)
-            self._obstacles = tuple(scene.fixed_obstacles)
+        # A cloud is only a picture of what is there.
+        obstacles = (*scene.without_clouds.fixed_obstacles, *self.unannounced)
+        if obstacles != self._obstacles:
+            self.simulator.set_obstacles(obstacles)
+            self._obstacles = obstacles
 
         handled = handled or set()
         wanted = {thing.name: thing for thing in scene.objects if thing.shape is not None}

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import gc
 import time
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import JointState
-from std_msgs.msg import UInt8MultiArray
+from std_msgs.msg import Empty, UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import CmlError, InputError, PlanningError
-from cml_robot.planning import Task, ToolGoal, plan, warm_up
-from cml_robot.planning.planner import DEFAULT_BUDGET
+from cml_robot.planning import Task, ToolGoal, warm_up
+from cml_robot.planning.going_on import Underway
+from cml_robot.planning.planner import DEFAULT_BUDGET, plan_steps
 from cml_robot.planning.task_file import OPTION_KEYS, motion_options
 from cml_robot.reference.reference import Reference
 from cml_robot.report.answers import lower_bound, risk_statement
+from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions import formats, messages
 from cml_robot.ros.conversions.frames import watch_frames
+from cml_robot.ros.conversions.rest_request import REFUSED, RestRequest
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.nodes.task_delivery import learner_topic
 from cml_robot.ros.runtime import names
@@ -32,6 +36,8 @@ from cml_robot.skills.prior import Prior
 from cml_robot.store.store import Store
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import Fields, load_yaml, located
+
+_PLANS_KEPT = 8
 
 
 class Adaptation(CmlNode):
@@ -56,13 +62,17 @@ class Adaptation(CmlNode):
         )
         self.listen(PoseStamped, names.GOAL_POSE, self._receive_goal)
         self.listen(JointState, names.GOAL_JOINTS, self._receive_goal)
+        self._underway: dict[str, Underway] = {}  # the latest plans, by their trajectory's fingerprint
+        self._goal_changed = self.create_publisher(Empty, names.GOAL_CHANGED, 10)
+        self._rest = self.create_publisher(UInt8MultiArray, names.REST_PLANNED, 10)
+        self.create_subscription(UInt8MultiArray, names.REST_WANTED, self._plan_rest, 10)
         self.serve(names.FORGET_GOAL, self._forget_goal)
         self.serve(names.PLAN, self._serve_plan)
 
     async def start(self) -> None:
         self._plan.publish(Payload())
         await self.in_background(partial(warm_up, self._robot))
-        await self.in_background(lambda: os.nice(5))  # a stop comes first
+        gc.freeze()  # a full collection of all that was imported would hold up a plan for a moving arm
 
     def _receive_prior(self, message: UInt8MultiArray) -> None:
         payload = Payload.from_message(message)
@@ -84,7 +94,33 @@ class Adaptation(CmlNode):
 
     def _receive_goal(self, message: PoseStamped | JointState) -> None:
         is_empty = isinstance(message, JointState) and not message.name and not message.position
+        earlier = self._goal
         self._goal = None if is_empty else message
+        if _meaning(earlier) != _meaning(self._goal):
+            self._goal_changed.publish(Empty())
+
+    async def _plan_rest(self, message: UInt8MultiArray) -> None:
+        payload = Payload.from_message(message)
+        try:
+            request = RestRequest.from_bytes(payload.data)
+            running = self._underway.get(request.trajectory)
+            if running is None:
+                raise NotReady("the adaptation node no longer knows the running plan; plan again")
+            self._remember(running)
+            setup = formats.Setup.from_bytes(request.situation)
+            goal = self._options(setup, running.task.robot).get("goal")
+            budget = request.budget or self.get_parameter("budget").value
+            rest = await self.in_background(partial(running.go_on, request.place, setup.scene, goal, budget))
+            self._remember(rest)
+            answer = Payload(rest.plan.to_bytes(), payload.skill)
+        except Exception as error:
+            answer = Payload(self.explain(error).encode(), payload.skill + REFUSED)
+        self._rest.publish(answer.to_message())
+
+    def _remember(self, underway: Underway) -> None:
+        fingerprint = underway.plan.trajectory.fingerprint
+        others = [entry for entry in self._underway.items() if entry[0] != fingerprint]
+        self._underway = dict([*others, (fingerprint, underway)][-_PLANS_KEPT:])
 
     async def _forget_goal(self) -> str:
         with contextlib.suppress(InputError):
@@ -103,13 +139,15 @@ class Adaptation(CmlNode):
         try:
             task = await self._task()
             budget = self.get_parameter("budget").value
-            result: Plan = await self.in_background(partial(plan, task, budget=budget))
+            planned = await self.in_background(partial(plan_steps, [task], budget))
         except CmlError as error:
             spot = ("link", "obstacle", "time") if isinstance(error, PlanningError) else ()
             self.announce("plan_refused", reason=str(error), **{key: getattr(error, key) for key in spot})
             raise
         finally:
             self._planning = False
+        result = planned.plan
+        self._remember(Underway.of(task, planned))
         self._plan.publish(Payload(result.to_bytes()))
         self._trajectory.publish(messages.trajectory_to_message(result.trajectory))
         duration = result.trajectory.duration
@@ -137,13 +175,9 @@ class Adaptation(CmlNode):
                 "cml_fitter's parameter 'skill' chooses another skill"
             )
         reference = Reference.from_bytes(shown.data) if shown.data else None
-        where = f"/{names.SCENE}"
-        with located(f"{where}: holding"):
+        with located(f"/{names.SCENE}: holding"):
             robot = await self.in_background(partial(self._robot.holding, setup.holding))
-        given = Fields(load_yaml(setup.options, where) or {}, where, OPTION_KEYS)
-        options = motion_options(given, robot)
-        if (goal := self._read_goal()) is not None:
-            options["goal"] = goal
+        options = self._options(setup, robot)
         await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)
         self._arm.check_fresh(time.monotonic())
         scene = setup.scene
@@ -160,6 +194,14 @@ class Adaptation(CmlNode):
             **options,
         )
 
+    def _options(self, setup: formats.Setup, robot: Robot) -> dict[str, Any]:
+        """Those for the motion, as ``Task`` takes them."""
+        where = f"/{names.SCENE}"
+        options = motion_options(Fields(load_yaml(setup.options, where) or {}, where, OPTION_KEYS), robot)
+        if (goal := self._read_goal()) is not None:
+            options["goal"] = goal
+        return options
+
     def _read_goal(self) -> ToolGoal | Array | None:
         """A bad goal blocks planning until it is replaced."""
         if isinstance(self._goal, JointState):
@@ -171,6 +213,13 @@ class Adaptation(CmlNode):
                 position, orientation = self._frames.to_base(self._goal.header.frame_id, *pose)
                 return ToolGoal(position, orientation if any(orientation) else None)
         return None
+
+
+def _meaning(goal: PoseStamped | JointState | None) -> object:
+    """What a goal says, without its stamp."""
+    if isinstance(goal, PoseStamped):
+        return goal.header.frame_id, goal.pose
+    return goal and (list(goal.name), list(goal.position))
 
 
 def _plan_answer(result: Plan, reference: Reference | None) -> str:

@@ -6,6 +6,8 @@ import contextlib
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from cml_robot.demo.results import RoundResult, exit_status, prepare_folder, wri
 from cml_robot.demo.scenario import DemoTask, Scenario
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
+from cml_robot.geometry.shapes import Shape
 from cml_robot.reference.reference import Reference
 from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, DEMO_SCENARIO
 from cml_robot.ros.conversions import formats
@@ -46,6 +49,7 @@ _START_UP_TIMEOUT = 300.0  # s
 _REMINDER_PERIOD = 15.0  # s
 _LEARNING_TIMEOUT = 15.0  # s
 _CALL_TIMEOUT = 300.0  # s
+_UNTIL_LIFTING = 1.0  # s after the gripper begins to close
 
 
 class Director(CmlNode):
@@ -65,6 +69,7 @@ class Director(CmlNode):
         self._prior_tasks = 0  # in the prior that the adaptation node has
         self._heard: list[dict[str, Any]] = []
         self._measured: list[Execution] = []
+        self._later_plans: list[Plan] = []  # that took over during the run
         self._takes = self.create_publisher(JointTrajectory, names.DEMONSTRATIONS, _TAKE_QUEUE)
         self._scene = self.create_publisher(String, names.SCENE, 1)
         self._objects: Any = None  # a publisher that stays silent would delay the first calls
@@ -74,6 +79,7 @@ class Director(CmlNode):
         self._settings = self.client("cml_adaptation/set_parameters", SetParameters)
         self.create_subscription(String, names.EVENTS, self._hear, latched(200))
         self.create_subscription(UInt8MultiArray, names.MEASURED_RUN, self._receive_measured, latched())
+        self.create_subscription(UInt8MultiArray, names.RUNNING_PLAN, self._receive_plan, latched(10))
 
     async def start(self) -> None:
         await self._wait_for_nodes()
@@ -124,7 +130,12 @@ class Director(CmlNode):
 
         await self._hand_to_learner(task)  # which trains while the arm moves
         if result.plan is not None:
+            self._later_plans.clear()
+            if task.intruder is not None and number == self._rounds:
+                self.spawn(partial(self._intrude, task.scene, task.intruder(result.plan)))
             result.execution = await self._execute()
+            *result.replaced, result.plan = result.plan, *self._later_plans
+            result.scene = result.plan.scene
             result.outcome = scenario.outcome(task, result.execution)
         return result
 
@@ -135,6 +146,11 @@ class Director(CmlNode):
             self._objects = self._objects or self.create_publisher(MarkerArray, names.OBJECTS, 10)
             await self.until(self._objects.get_subscription_count, 10.0)
             self._objects.publish(MarkerArray(markers=[pose_marker(thing) for thing in scene.objects]))
+
+    async def _intrude(self, scene: Scene, intruder: Shape) -> None:
+        if await self.until(lambda: self._events_of("gripper_event"), _CALL_TIMEOUT):
+            await self.until(lambda: False, _UNTIL_LIFTING)
+            await self._arrange(replace(scene, obstacles=[*scene.fixed_obstacles, intruder]))
 
     async def _show(self, take: Demonstration) -> tuple[Reference, float]:
         """Publish a round's first take. Return its reference, and the seconds that the fit took."""
@@ -196,6 +212,9 @@ class Director(CmlNode):
             self._prior_tasks = event["tasks"]
         if event["event"] in _WARNINGS:
             print(f"Warning: {event['event'].replace('_', ' ')}: {event['reason']}", flush=True)
+
+    def _receive_plan(self, message: UInt8MultiArray) -> None:
+        self._later_plans.append(Plan.from_bytes(bytes(message.data)))
 
     def _receive_measured(self, message: UInt8MultiArray) -> None:
         self._measured.append(formats.execution_from_bytes(bytes(message.data)))

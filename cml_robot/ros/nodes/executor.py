@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -12,16 +13,18 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
-from cml_robot.errors import ExecutionError, InputError
+from cml_robot.errors import CmlError, ExecutionError, InputError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.fingers import FINGER_TIMEOUT
 from cml_robot.execution.interlocks import check_start
 from cml_robot.execution.planned_objects import OBJECT_TOLERANCE
 from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
 from cml_robot.execution.supervisor import Host, Supervisor
+from cml_robot.planning.going_on import Place
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.drivers.commanding import ArmChannel, checked_interface
 from cml_robot.ros.drivers.gripper_channel import GripperChannel
+from cml_robot.ros.nodes.replanner import Replanner
 from cml_robot.ros.nodes.scene_keeper import OBJECT_TIMEOUT, SCENE_TIMEOUT, SceneKeeper
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import time_requests
@@ -32,11 +35,16 @@ from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import positive
 from cml_robot.util.assets import data_home
 
+REPLAN_WAIT = 10.0  # s
+_PROGRESS_PERIOD = 0.5  # s
+_RETRY = 0.2  # s between searches for a way
+_BUDGET_AT_REST = 1.0  # s for each
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "speed": checked_speed,
     "interface": checked_interface,
     "scene_timeout": partial(positive, what="scene_timeout"),
     "object_timeout": partial(positive, what="object_timeout"),
+    "replan_wait": partial(positive, what="replan_wait", allow_zero=True),
 }
 
 
@@ -52,7 +60,8 @@ class Executor(CmlNode):
         self._enabled = self._simulated
         self._exiting = False
         self._supervisor: Supervisor | None = None  # while the arm is on its way
-        self._stop_reason = ""  # of a stop that came before the sending
+        self._stop_reason = ""  # of a stop after which nothing may be sent
+        self._stopped: Run | None = None  # the last run, if its job may go on
         self._declare_motion_settings()
         self._plan = Followed(self, names.CERTIFIED_PLAN, paused=lambda: self._moving() is not None)
         self._channel = ArmChannel(self, controller, self._simulated)
@@ -62,8 +71,11 @@ class Executor(CmlNode):
         if self._gripper is None and self._simulated and self._robot.gripper.fingers:
             self._job_gripper = GripperChannel(self, self._robot, names.SIMULATED_GRIPPER, simulated=True)
         self._scene = SceneKeeper(
-            self, self._robot, self._simulated, self._moving, self._stop, self._object_tolerance
+            self, self._robot, self._simulated, self._arm, self._moving, self._stop, self._object_tolerance
         )
+        self._replanner = Replanner(self, self._scene)
+        self.serve(names.RESUME, self._serve_resume)
+        self.every(_PROGRESS_PERIOD, self._announce_progress)
         self.serve(names.EXECUTE, self._serve_execute)
         time_requests(self.serve(names.STOP, self._serve_stop), self._announce_stop)
         time_requests(self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop)
@@ -78,6 +90,10 @@ class Executor(CmlNode):
         self.setting("scene_timeout", SCENE_TIMEOUT, meaning, changeable=True)
         meaning = f"As scene_timeout, for a message on /{names.OBJECTS}"
         self.setting("object_timeout", OBJECT_TIMEOUT, meaning, changeable=True)
+        meaning = "Go round what gets in the way instead of stopping, from the next run on"
+        self.setting("replan", False, meaning, changeable=True)
+        meaning = "With replan: seconds for which a stopped arm waits for a way"
+        self.setting("replan_wait", REPLAN_WAIT, meaning, changeable=True)
         deviation = self.setting("max_deviation", MAX_DEVIATION, "Distance off the path that stops a joint")
         self._max_deviation = positive(deviation, "max_deviation")
         meaning = "Metres from its planned place within which an object counts as unmoved"
@@ -85,7 +101,14 @@ class Executor(CmlNode):
         self._object_tolerance = positive(tolerance, "object_tolerance", allow_zero=True)
         for name, check in _CHECKS.items():
             check(self.get_parameter(name).value)
-        self.add_on_set_parameters_callback(_check_settings)
+        self.add_on_set_parameters_callback(self._apply_settings)
+
+    def _apply_settings(self, parameters: list[Parameter]) -> SetParametersResult:
+        answer = _check_settings(parameters)
+        for parameter in parameters:
+            if answer.successful and parameter.name == "cameras" and hasattr(self, "_scene"):
+                self._scene.forget_cameras(but=str(parameter.value))
+        return answer
 
     async def start(self) -> None:
         await self.in_background(partial(warm_up, self._robot))
@@ -110,38 +133,108 @@ class Executor(CmlNode):
         return None if supervisor is None or supervisor.reason else supervisor.run
 
     async def _serve_execute(self) -> str:
+        return await self._execute(self._begin_plan)
+
+    async def _serve_resume(self) -> str:
+        return await self._execute(self._begin_rest)
+
+    async def _execute(self, begin: Callable[[], Awaitable[Supervisor]]) -> str:
         if self._executing:
             raise ExecutionError("a plan is already running")
         self._executing = True
         self._stop_reason = ""
         try:
             try:
-                supervisor = self._supervisor = await self._begin()
+                supervisor = await begin()
             except Exception as error:
                 reason = self.explain(error)
                 self.announce("run_refused", completed=False, reason=reason)
                 raise ExecutionError(reason) from error
-            await self.until(supervisor.poll)
-            self._supervisor = None
-            if self._scene.finding:
-                supervisor.reason += f"; {self._scene.finding}"
+            supervisor = await self._see_through(supervisor)
             await self._scene.end_run(supervisor.run)
             await self._report(supervisor)
         finally:
             self._executing = False
             self._supervisor = None
+            self._scene.settle_on(self._stopped)
         if supervisor.reason:
             raise ExecutionError(f"stopped: {supervisor.reason}")
         return "the arm reached the end of the plan"
 
-    async def _begin(self) -> Supervisor:
+    async def _see_through(self, supervisor: Supervisor) -> Supervisor:
+        """Watch a run, and any that go on after its stops. Return the last one's supervisor."""
+        replans = self.get_parameter("replan").value
+        while True:
+            if replans:
+                self.spawn(partial(self._replanner.watch, supervisor))
+            await self.until(supervisor.poll)
+            self._supervisor = None
+            if self._scene.late_objection:
+                supervisor.reason += f"; {self._scene.late_objection}"
+            if replans and not supervisor.reason and self._replanner.new_goal_since < math.inf:
+                supervisor.reason = "the goal changed too late to be joined"
+                supervisor.may_go_on = True
+            self._stopped = supervisor.run if supervisor.reason else None
+            self._scene.settle_on(self._stopped)
+            if not (replans and supervisor.may_go_on):
+                return supervisor
+            try:
+                following = await self._wait_for_a_way(supervisor.reason)
+            except Exception as error:
+                supervisor.reason += f"; {self.explain(error)}"
+                return supervisor
+            self.spawn(partial(self._save_log, supervisor))  # the arm is moving, and must be watched
+            supervisor = following
+
+    async def _wait_for_a_way(self, reason: str) -> Supervisor:
+        wait = self.get_parameter("replan_wait").value
+        self.announce("run_waiting", reason=reason, wait_s=wait)
+        given_up = time.monotonic() + wait
+        while True:
+            try:
+                return await self._begin_rest(_BUDGET_AT_REST, is_new_run=False)
+            except CmlError as error:
+                self._scene.settle_on(self._stopped)
+                if await self.until(lambda: self._stop_reason, _RETRY):
+                    raise ExecutionError(self._stop_reason) from None
+                if time.monotonic() > given_up:
+                    raise ExecutionError(f"no way was found in {wait:g} s (replan_wait): {error}") from None
+
+    def _check_allowed(self) -> None:
         if self._exiting:
             raise ExecutionError("the executor is exiting")
         if not self._enabled:
             raise ExecutionError(f"motion is off; call /{names.ENABLE} with true to allow it")
+
+    async def _begin_plan(self) -> Supervisor:
+        self._check_allowed()
         data = (await self._plan.current()).data
         if not data:
             raise ExecutionError(f"there is no certified plan; call /{names.PLAN} first")
+        supervisor = await self._begin(data)
+        self._replanner.new_goal_since = math.inf
+        return supervisor
+
+    async def _begin_rest(self, budget: float | None = None, is_new_run: bool = True) -> Supervisor:
+        self._check_allowed()
+        stopped = self._stopped
+        if stopped is None:
+            raise ExecutionError(
+                f"there is no stopped job to resume; call /{names.PLAN} and /{names.EXECUTE}"
+            )
+        since = time.monotonic()
+
+        def place() -> Place:
+            self._check_joint_states()
+            return stopped.place_at_rest(self._arm.positions)
+
+        data = await self._replanner.from_rest(stopped, place, budget)
+        supervisor = await self._begin(data, is_new_run, goes_on=True)
+        self._replanner.took_over(data, supervisor.run, since, stopped=True)
+        return supervisor
+
+    async def _begin(self, data: bytes, is_new_run: bool = True, goes_on: bool = False) -> Supervisor:
+        """Send a plan, if all is well. With ``goes_on``, it is for the rest of a job."""
         plan = await self.in_background(partial(Plan.from_bytes, data))
         if plan.gripper and self._gripper is None and not self._simulated:
             raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
@@ -153,8 +246,11 @@ class Executor(CmlNode):
         run = await self.in_background(
             partial(Run, self._robot, plan, speed, *tolerances, self._scene.holding)
         )
-        timeouts = self.get_parameters(["scene_timeout", "object_timeout"])
-        self._scene.expect(run, *(timeout.value for timeout in timeouts))
+        if bool(plan.first_knot) != goes_on:
+            raise ExecutionError(f"only /{names.RESUME} runs the rest of a job")
+        settings = self.get_parameters(["scene_timeout", "object_timeout", "replan"])
+        timeout, object_timeout, replans = (setting.value for setting in settings)
+        self._scene.expect(run, timeout, object_timeout, replans)
         gripper = self._gripper_for(plan)
         await self._channel.connect(interface)
         if gripper is not None:
@@ -171,8 +267,11 @@ class Executor(CmlNode):
         if gripper is not None:
             gripper.check_receivers()
         host = Host(self.announce, self.explain, partial(arm.explain_silence, self, self._arm))
-        supervisor = Supervisor(run, self._arm, self._channel, gripper, host, self._fingers)
-        duration = round(run.trajectory.duration, 3)
+        supervisor = Supervisor(run, self._arm, self._channel, gripper, host, self._fingers, replans)
+        self._supervisor = supervisor
+        if not is_new_run:
+            return supervisor
+        duration = round(run.trajectory.duration - run.proof.origin, 3)
         self.announce("run_started", duration_s=duration, speed=run.speed, interface=self._channel.interface)
         if mismatch := arm.clock_mismatch(self, self._arm):
             self.announce("clock_mismatch", reason=mismatch)
@@ -184,16 +283,32 @@ class Executor(CmlNode):
             return self._job_gripper
         return self._gripper if plan.gripper else None
 
-    async def _report(self, supervisor: Supervisor) -> None:
+    def _announce_progress(self) -> None:
+        if (run := self._moving()) is not None:
+            reached = run.progress.reached
+            duration = run.trajectory.duration
+            self.announce(
+                "run_progress",
+                share=round(reached / duration, 3),
+                at_s=round(reached, 2),
+                duration_s=round(duration, 2),
+            )
+
+    async def _save_log(self, supervisor: Supervisor) -> dict[str, object]:
+        """Return what the run's last event is to say of it."""
         log = supervisor.run.log(self._channel.interface, supervisor.reason)
         details: dict[str, object] = {"reason": log.reason} if log.reason else {}
-        if self._channel.following_error is not None:
-            details["following_error"] = round(self._channel.following_error, 5)
         try:
             details["log"] = str(await self.in_background(partial(log.save, data_home() / "runs")))
         except OSError as error:
             self.announce("run_not_logged", reason=str(error))
-        self.announce("run_ended", completed=not log.reason, **details, **log.summary)
+        return details | log.summary
+
+    async def _report(self, supervisor: Supervisor) -> None:
+        details = await self._save_log(supervisor)
+        if self._channel.following_error is not None:
+            details["following_error"] = round(self._channel.following_error, 5)
+        self.announce("run_ended", completed=not supervisor.reason, **details)
 
     async def _serve_stop(self) -> str:
         self._send_stop(f"/{names.STOP} was called")
@@ -209,18 +324,18 @@ class Executor(CmlNode):
         response.message = f"motion is on, at {speed:.0%} speed" if request.data else "motion is off"
         return response
 
-    def _stop(self, reason: str, seen: float) -> None:
-        self._send_stop(reason)
+    def _stop(self, reason: str, seen: float, may_go_on: bool = False) -> None:
+        self._send_stop(reason, may_go_on)
         self._announce_stop(seen)
 
     def _announce_stop(self, seen: float) -> None:
         if self._supervisor is not None:
             self._supervisor.announce_stop(seen)
 
-    def _send_stop(self, reason: str) -> None:
+    def _send_stop(self, reason: str, may_go_on: bool = False) -> None:
         if self._supervisor is not None:
-            self._supervisor.send_stop(reason)
-        elif self._executing:
+            self._supervisor.send_stop(reason, may_go_on)
+        if self._executing and not may_go_on:
             self._stop_reason = self._stop_reason or reason
 
 

@@ -5,37 +5,54 @@ from __future__ import annotations
 import math
 import traceback
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-from rclpy.serialization import deserialize_message
-from std_msgs.msg import String
-from visualization_msgs.msg import MarkerArray
 
 from cml_robot.errors import CmlError, InputError
-from cml_robot.execution.outlines import CheckerOutline, SceneOutline
+from cml_robot.execution.joint_history import JointHistory
+from cml_robot.execution.outlines import SceneOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.planned_objects import OBJECT_TOLERANCE, is_same_place
-from cml_robot.execution.run import warm_up
-from cml_robot.execution.scene_backlog import Batch, Loss
+from cml_robot.execution.prover import Finding, Prover
+from cml_robot.execution.run import Run, RunOptions, warm_up
+from cml_robot.execution.scene_backlog import Batch
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions import formats
+from cml_robot.ros.conversions.cloud_input import CloudRules
 from cml_robot.ros.conversions.formats import Setup
-from cml_robot.ros.conversions.frames import TFMessage, add_transforms
-from cml_robot.ros.conversions.scene_input import SceneInput
+from cml_robot.ros.conversions.scene_sources import LONGEST_REASON, SceneSources
+from cml_robot.safety.plan import Plan
 from cml_robot.scene.frames import Frames
 from cml_robot.scene.objects import SceneObject
-from cml_robot.scene.scene import Scene
 
-_LONGEST_REASON = 2000  # characters
+_MOST_SHAPES = 500  # in a run that is handed to the executor; to unpickle more would hold up a stop
 
 
 @dataclass(frozen=True)
 class Question:
-    """``proof`` is given once for each run; ``reached`` (s) while the arm is on its way."""
+    """A batch to read, and what the executor is doing.
+
+    Attributes:
+        proof: Given once for each run.
+        took_candidate: The last answer's candidate is the run from now on.
+        reached: How far the run's job has got, s; None once it is done or given up.
+        proves: Whether the run is about to start or on its way.
+        replans: Whether an objection is to come with how far the path holds, and with the situation.
+        shares: Whether the scene is wanted even if only its clouds have changed.
+        wants_situation: Whether that is wanted in any case.
+        candidate: The bytes of a plan that is to take over, and how it would be run.
+        cameras: The frames whose clouds count.
+    """
 
     batch: Batch
     proof: PathProof | None = None
+    took_candidate: bool = False
     reached: float | None = None
+    proves: bool = False
+    replans: bool = False
+    shares: bool = False
+    wants_situation: bool = False
+    candidate: tuple[bytes, RunOptions] | None = None
+    cameras: frozenset[str] = frozenset()
+    joints: JointHistory | None = None
 
 
 @dataclass
@@ -44,25 +61,31 @@ class Verdict:
 
     Attributes:
         problem: Why the scene is not understood; empty if it is.
+        hand_problem: Why nothing but the rest of the stopped job may be planned or run; empty if all may.
         scene: The scene, if it is new.
-        is_noise: Whether it is new only in that objects are reported a little to one side.
+        is_noise: Whether it is new only in its clouds, or in that objects are reported a little to one side.
+        has_new_options: Whether the options for the motion, which may hold a goal, have changed.
+        horizons: For each topic that describes moving obstacles, the least of their horizons, s.
         objects: The bytes of the objects, if they may be new. They can be known though the scene is not.
         objects_problem: Why they are not understood; empty if they are.
-        mismatch: Why the plan may not start in this scene; empty if it may, or is on its way.
-        checkers: The running plan's stages in the new scene.
-        objection: Why the rest of the path is not proved clear in it; empty if it is.
+        finding: What it means for the run, if that was to be proved.
+        situation: The bytes of the setup in which the rest of the job is to be planned, or why there is none.
+        candidate: The run that may take over, or why it may not.
         frames: The frames, if they are new.
         refused_frames: The reason for each.
     """
 
     problem: str = ""
+    hand_problem: str = ""
     scene: SceneOutline | None = None
     is_noise: bool = False
+    has_new_options: bool = False
+    horizons: dict[str, float] = field(default_factory=dict)
     objects: bytes | None = None
     objects_problem: str = ""
-    mismatch: str = ""
-    checkers: dict[int, CheckerOutline] = field(default_factory=dict)
-    objection: str = ""
+    finding: Finding | None = None
+    situation: bytes | str | None = None
+    candidate: Run | str | None = None
     frames: Frames | None = None
     refused_frames: dict[str, str] = field(default_factory=dict)
 
@@ -70,13 +93,21 @@ class Verdict:
 class SceneReader:
     """``object_tolerance`` is how far, in m, a tracker's noise may move an object."""
 
-    def __init__(self, robot: Robot, frames: Frames, object_tolerance: float = OBJECT_TOLERANCE) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        frames: Frames,
+        object_tolerance: float = OBJECT_TOLERANCE,
+        rules: CloudRules = CloudRules(),  # noqa: B008  (it is frozen)
+        follows_moveit: bool = False,
+    ) -> None:
         self._robot = robot
         self._frames = frames
         self._object_tolerance = object_tolerance
-        self._input = SceneInput(frames)
-        self._proof: PathProof | None = None
-        self._proved: Scene | None = None  # the last in which the plan was found to hold
+        self._sources = SceneSources(robot, frames, rules, follows_moveit)
+        self._prover: Prover | None = None
+        self._candidate: Prover | None = None
+        self._options = ""
         self._given: Setup | None = None  # the last one given
         self._news: Setup | None = None  # the last one given that was more than noise
         self._warm = False
@@ -84,90 +115,72 @@ class SceneReader:
     def __call__(self, question: Question) -> Verdict:
         if not self._warm:
             warm_up(self._robot)
+            self._sources.warm_up()
             self._warm = True
-        verdict = Verdict()
-        self._apply(question.batch, verdict)
+        batch = question.batch
+        verdict = Verdict(frames=self._frames if batch.transforms else None)
+        verdict.refused_frames = self._sources.apply(batch, question.cameras, question.joints)
+        if question.took_candidate:
+            self._prover = self._candidate
+        if batch.final_stage is not None and self._prover is not None:
+            self._sources.end_job(self._prover.proof, batch.final_stage)
         if question.proof is not None:
-            self._proof = question.proof
-            self._proved = None
+            self._prover = Prover(question.proof)
         try:
-            setup = self._input.setup()
-            if question.reached is None:
-                self._compare(setup, verdict)
-            elif not self._prove(setup, question.reached, verdict):
-                return (
-                    verdict  # to write a large scene out for each of a tracker's reports would stop the arm
-                )
-            self._outline(setup, verdict)
+            self._answer(question, verdict)
         except Exception as error:
             self._given = None
             self._news = None
             verdict.problem = _explain(error)
+        verdict.hand_problem = self._sources.given.hand_problem
         try:
-            verdict.objects = formats.objects_to_bytes(self._input.objects())
+            verdict.objects = formats.objects_to_bytes(self._sources.given.objects())
         except Exception as error:
             verdict.objects_problem = _explain(error)
         return verdict
 
-    def _apply(self, batch: Batch, verdict: Verdict) -> None:
-        scene_input = self._input
-        for data in batch.transforms:
-            verdict.refused_frames |= add_transforms(self._frames, deserialize_message(data, TFMessage))
-            verdict.frames = self._frames
-        if batch.written is not None:
-            written = _deserialised(batch.written, String)
-            if isinstance(written, Loss):
-                scene_input.lose_yaml(written.cause)
-            else:
-                scene_input.apply_yaml(written.data)
-        for messages, apply, lose in (
-            (batch.markers, scene_input.apply_markers, scene_input.lose_markers),
-            (batch.objects, scene_input.apply_objects, scene_input.lose_objects),
-        ):
-            for message in messages:
-                markers = _deserialised(message, MarkerArray)
-                if isinstance(markers, Loss):
-                    lose(markers.cause)
-                else:
-                    apply(markers)
-        if batch.final_stage is not None and self._proof is not None:
-            self._end_job(self._proof, batch.final_stage)
+    def _answer(self, question: Question, verdict: Verdict) -> None:
+        reached = question.reached
+        prover = None if reached is None else self._prover
+        setup = self._sources.setup(prover.proof if prover else None, reached or 0.0)
+        verdict.horizons = self._sources.given.horizons()
+        verdict.has_new_options = setup.options != self._options
+        self._options = setup.options
+        is_as_planned = False
+        if prover is not None and reached is not None:
+            if question.proves:
+                verdict.finding = _prove(prover, setup, reached, question.replans)
+                is_as_planned = not (
+                    verdict.finding.checkers or verdict.finding.objection or verdict.has_new_options
+                )
+            if question.candidate is not None:
+                verdict.candidate = self._try_out(*question.candidate, setup, reached)
+            is_blocked = question.replans and verdict.finding is not None and verdict.finding.may_go_round
+            if is_blocked or question.wants_situation:
+                verdict.situation = _situation(prover.proof, setup, reached)
+        # To write a large scene out for each of a tracker's reports would stop the arm.
+        if question.shares or self._given is None or not is_as_planned:
+            self._outline(setup, question.shares, verdict)
 
-    def _end_job(self, proof: PathProof, stage: int) -> None:
+    def _try_out(self, data: bytes, options: RunOptions, setup: Setup, reached: float) -> Run | str:
         try:
-            reports = self._input.objects()
-        except InputError:
-            reports = tuple(proof.plan.scene.objects)
-        handling = proof.path.stages[stage].handling
-        in_hand = handling.held.name if handling is not None and handling.held is not None else ""
-        self._input.apply_job(proof.objects.left_by(stage, reports), in_hand)
-
-    def _compare(self, setup: Setup, verdict: Verdict) -> None:
-        if self._proof is None:
-            return
-        try:
-            self._proof.check_start(setup.scene, setup.holding)
-            self._proved = self._proof.reconciled(setup.scene, -math.inf, setup.holding)
-        except CmlError as error:
-            verdict.mismatch = _explain(error)
-
-    def _prove(self, setup: Setup, reached: float, verdict: Verdict) -> bool:
-        """Prove the rest of the path. Return whether anything has changed but as the plan has it."""
-        try:
-            assert self._proof is not None
-            scene = self._proof.reconciled(setup.scene, reached, setup.holding)
-            if scene == self._proved:
-                return self._given is None or setup.options != self._given.options
-            checkers = self._proof.checkers(scene, reached)
-            verdict.checkers = {stage: CheckerOutline(checker) for stage, checker in checkers.items()}
-            self._proof.check(scene, checkers, reached)
-            self._proved = scene
+            plan = Plan.from_bytes(data)
+            if len(plan.scene.obstacles) > _MOST_SHAPES:
+                raise InputError(
+                    f"a plan among more than {_MOST_SHAPES} obstacles cannot take over on the way"
+                )
+            run = Run(self._robot, plan, *options)
         except Exception as error:
-            verdict.objection = _explain(error)
-        return True
+            return _explain(error)
+        self._candidate = Prover(run.proof)
+        run.enter_scene(_prove(self._candidate, setup, reached, finds_how_far=False))
+        return run.finding.objection or run
 
-    def _outline(self, setup: Setup, verdict: Verdict) -> None:
+    def _outline(self, setup: Setup, with_clouds: bool, verdict: Verdict) -> None:
         if setup == self._given:
+            return
+        solid = _without_points(setup)
+        if self._given is not None and solid == _without_points(self._given) and not with_clouds:
             return
         scene = setup.scene
         obstacles = len(scene.fixed_obstacles)
@@ -178,33 +191,42 @@ class SceneReader:
             self._news = setup
 
 
+def _prove(prover: Prover, setup: Setup, reached: float, finds_how_far: bool) -> Finding:
+    try:
+        return prover.prove(setup.scene, setup.holding, reached, finds_how_far)
+    except Exception as error:
+        return Finding(_explain(error), last_braking=-math.inf)
+
+
+def _situation(proof: PathProof, setup: Setup, reached: float) -> bytes | str:
+    try:
+        return replace(setup, scene=proof.for_going_on(setup.scene, reached, setup.holding)).to_bytes()
+    except Exception as error:
+        return _explain(error)
+
+
+def _without_points(setup: Setup) -> tuple[Setup, list[str]]:
+    return replace(setup, scene=setup.scene.without_clouds), [cloud.name for cloud in setup.scene.clouds]
+
+
 def _is_noise(before: Setup, after: Setup, tolerance: float) -> bool:
-    """Whether only objects differ, and none by more than ``tolerance`` m."""
+    """Whether only the points of clouds and the objects differ, and no object by more than ``tolerance`` m."""
     earlier = before.scene.objects
     later = after.scene.objects
-    if not later or [_description(each) for each in earlier] != [_description(each) for each in later]:
+    if [_description(each) for each in earlier] != [_description(each) for each in later]:
         return False
     if not all(is_same_place(first, second, tolerance) for first, second in zip(earlier, later)):
         return False
     restored = replace(after.scene, obstacles=after.scene.fixed_obstacles, objects=earlier)
-    return replace(after, scene=restored) == before
+    return _without_points(replace(after, scene=restored)) == _without_points(before)
 
 
 def _description(thing: SceneObject) -> tuple[object, ...]:
     return thing.name, thing.symmetry, thing.mass
 
 
-def _deserialised(message: bytes | Loss, kind: type) -> Any:
-    if isinstance(message, Loss):
-        return message
-    try:
-        return deserialize_message(message, kind)
-    except Exception as error:
-        return Loss(f"a message is no valid {kind.__name__}: {error}"[:_LONGEST_REASON])
-
-
 def _explain(error: Exception) -> str:
     if isinstance(error, CmlError):
-        return str(error)[:_LONGEST_REASON]
+        return str(error)[:LONGEST_REASON]
     traceback.print_exception(error)
-    return f"internal error in reading the scene: {error!r}"[:_LONGEST_REASON]
+    return f"internal error in reading the scene: {error!r}"[:LONGEST_REASON]

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from rcl_interfaces.msg import SetParametersResult
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64, UInt8MultiArray
+from std_msgs.msg import Float64, String, UInt8MultiArray
 
 from cml_robot.errors import InputError
 from cml_robot.ros.conversions import formats
+from cml_robot.ros.drivers.simulated_camera import SimulatedCamera
 from cml_robot.ros.drivers.simulated_controller import SimulatedController
 from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
 from cml_robot.ros.drivers.simulated_run import SimulatedRun
@@ -23,8 +24,10 @@ from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.safety.plan import Plan
+from cml_robot.scene.mappings import scene_from_dict
 from cml_robot.simulation.simulator import Simulator
 from cml_robot.util.arrays import Array
+from cml_robot.util.fields import load_yaml
 
 _LONGEST_CATCH_UP = 0.5  # s; beyond this a starved process lets its time slip
 _MOST_WORK = 0.05  # s of CPU in one catch-up; joint states and a gripper's commands wait behind it
@@ -76,6 +79,9 @@ class SimulatorNode(CmlNode):
         self._gripper = SimulatedGripper(self, gripper, self._scene) if simulator.fingers else None
         self.create_subscription(UInt8MultiArray, names.KNOWN_SCENE, self._set_scene, latched())
         self.create_subscription(UInt8MultiArray, names.CERTIFIED_PLAN, self._set_plan, latched())
+        self.create_subscription(UInt8MultiArray, names.RUNNING_PLAN, self._replace_plan, latched())
+        self.create_subscription(String, names.UNANNOUNCED, self._set_unannounced, 10)
+        self._camera = SimulatedCamera(self, robot)
         self.every(1 / rate, self._tick)
 
     @property
@@ -103,6 +109,17 @@ class SimulatorNode(CmlNode):
 
     def _set_plan(self, message: UInt8MultiArray) -> None:
         self._plan_data = bytes(message.data)
+
+    def _replace_plan(self, message: UInt8MultiArray) -> None:
+        """A job is judged by the last plan that took over."""
+        if self._run is not None and self._run.job is not None:
+            self._run.job = Plan.from_bytes(bytes(message.data))
+
+    def _set_unannounced(self, message: String) -> None:
+        where = f"/{names.UNANNOUNCED}"
+        scene = scene_from_dict(load_yaml(message.data, where), where)
+        self._scene.unannounced = tuple(scene.without_clouds.fixed_obstacles)
+        self._apply_scene()
 
     def _plan_among_objects(self) -> Plan | None:
         """Read only if it can be a job's, since a large scene takes long."""
@@ -161,16 +178,18 @@ class SimulatorNode(CmlNode):
         if self.exit_status is not None:
             return
         self._catch_up()
+        stamp = self.get_clock().now().to_msg()
         if not self._fault("dropout"):
-            self._publish_joints()
+            self._publish_joints(stamp)
         self._controller.publish(self._fault("speed_scaling"))
         least = (
             self._least_clearance if self._least_clearance < math.inf else self._simulator.measure().clearance
         )
         self._clearance.publish(Float64(data=least))
         self._least_clearance = math.inf
+        self._camera.tick(self._simulator, stamp)
 
-    def _publish_joints(self) -> None:
+    def _publish_joints(self, stamp: Any) -> None:
         positions, velocities = self._measure().tolist()
         held = self._simulator.held_states
         state = JointState(
@@ -178,7 +197,7 @@ class SimulatorNode(CmlNode):
             position=positions + [position for position, _ in held.values()],
             velocity=velocities + [velocity for _, velocity in held.values()],
         )
-        state.header.stamp = self.get_clock().now().to_msg()
+        state.header.stamp = stamp
         self._states.publish(state)
 
     def _report(self, run: SimulatedRun) -> None:

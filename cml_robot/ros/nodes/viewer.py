@@ -12,6 +12,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import CmlError
 from cml_robot.execution.planned_objects import put_down
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.poses import transform
 from cml_robot.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from cml_robot.reference.reference import Reference
@@ -24,10 +25,14 @@ from cml_robot.safety.plan import Plan
 from cml_robot.scene.objects import SceneObject
 from cml_robot.util.arrays import Array
 
+_MOST_REPLANNINGS = 20
+_MOST_POINTS = 3000  # of a cloud; each is a message of its own in Python
 _COLOURS = {
     "demonstrations": (0.6, 0.6, 0.6, 1.0),
     "spread": (0.3, 0.6, 0.9, 0.15),
     "plan": (0.1, 0.75, 0.35, 1.0),
+    "replanned": (0.95, 0.8, 0.1, 1.0),
+    "cloud": (0.6, 0.6, 0.65, 1.0),
     "obstacles": (0.9, 0.45, 0.2, 0.8),
     "objects": (0.55, 0.35, 0.85, 0.9),
     "placed": (0.55, 0.35, 0.85, 0.3),
@@ -45,11 +50,30 @@ class Viewer(CmlNode):
         for topic, draw in (
             (names.REFERENCE, _reference),
             (names.KNOWN_SCENE, _scene),
-            (names.CERTIFIED_PLAN, _plan),
+            (names.CERTIFIED_PLAN, self._first_plan),
+            (names.RUNNING_PLAN, self._later_plan),
         ):
             self.create_subscription(
                 UInt8MultiArray, topic, self._receiver(topic, partial(draw, self._robot)), latched()
             )
+
+    def _first_plan(self, robot: Robot, data: bytes) -> list[Marker]:
+        self._groups.pop(names.RUNNING_PLAN, None)
+        return _plan(robot, data)
+
+    def _later_plan(self, robot: Robot, data: bytes) -> list[Marker]:
+        """Each plan that took over during the run, from where it did, with the clouds that the last was made in."""
+        plan = Plan.from_bytes(data)
+        trajectory = plan.trajectory
+        path = trajectory.sample(np.linspace(trajectory.times[plan.first_knot], trajectory.duration, 100))
+        place = robot.tool_pose(path[0])[:3, 3]
+        earlier = [marker for marker in self._groups.get(names.RUNNING_PLAN, []) if marker.ns == "replanned"]
+        own = [
+            _line("replanned", robot, path, 0.005),
+            _marker("replanned", Marker.SPHERE, [0.015] * 3, place),
+        ]
+        clouds = [_shape("cloud", cloud) for cloud in plan.scene.clouds]
+        return [*earlier[-2 * _MOST_REPLANNINGS :], *own, *clouds]
 
     def _receiver(
         self, topic: str, draw: Callable[[bytes], list[Marker]]
@@ -93,7 +117,9 @@ def _reference(robot: Robot, data: bytes) -> list[Marker]:
 def _scene(robot: Robot, data: bytes) -> list[Marker]:
     scene = formats.scene_from_bytes(data)
     regions = [_shape("regions", region.shape) for region in scene.regions]
-    obstacles = [_shape("obstacles", shape) for shape in scene.fixed_obstacles]
+    obstacles = [
+        _shape("cloud" if shape in scene.clouds else "obstacles", shape) for shape in scene.fixed_obstacles
+    ]
     return [*obstacles, *(marker for thing in scene.objects for marker in _object(thing)), *regions]
 
 
@@ -129,6 +155,10 @@ def _line(group: str, robot: Robot, positions: Array, width: float) -> Marker:
 
 
 def _shape(group: str, shape: Shape) -> Marker:
+    if isinstance(shape, PointCloud):
+        return _marker(
+            group, Marker.POINTS, [shape.resolution] * 3, points=shape.cells.some_centres(_MOST_POINTS)
+        )
     if isinstance(shape, Sphere):
         marker = _marker(group, Marker.SPHERE, [2 * shape.radius] * 3, shape.position)
     elif isinstance(shape, Box):

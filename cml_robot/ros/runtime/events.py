@@ -47,7 +47,7 @@ class EventReporter:
         line = sendable(" ".join([event, *pairs]))
         if "reason" in details:
             self._node.get_logger().warning(line)
-        else:
+        elif event != "run_progress":
             self._node.get_logger().info(line)
 
     def explain(self, error: Exception) -> str:

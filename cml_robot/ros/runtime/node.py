@@ -46,6 +46,7 @@ class CmlNode(Node):
         self.every = self.scheduler.every
         self.spawn = self.scheduler.spawn
         self.until = self.scheduler.until
+        self.nudge = self.scheduler.nudge
         self.in_background = self.scheduler.in_background
 
         self._reporter = EventReporter(self)

@@ -45,7 +45,7 @@ class Scheduler:
         steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         return self._node.create_timer(period, callback, clock=steady_clock)
 
-    def spawn(self, routine: Callable[[], Awaitable[None]]) -> Future:
+    def spawn(self, routine: Callable[[], Awaitable[object]]) -> Future:
         """Start a coroutine. If it raises, the process ends."""
         assert self._node.executor is not None
         return self._node.executor.create_task(routine)
@@ -86,6 +86,11 @@ class Scheduler:
         job.add_done_callback(resume)
         await finished
         return job.result()
+
+    def nudge(self) -> None:
+        """Have every ``until`` look at its condition now, instead of at the next poll."""
+        if self._sleepers:
+            self._wake_sleepers()
 
     def cancel_jobs(self) -> bool:
         """Cancel waiting background jobs. Return False on meeting one that is running."""

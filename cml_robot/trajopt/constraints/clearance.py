@@ -30,6 +30,8 @@ from cml_robot.util.arrays import Array
 
 _LOOK_AHEAD = by_kind(obstacles=0.015, self_collision=0.006, regions=0.02)  # m; what is farther gets no row
 _SPACING = 0.015  # m that the fastest link moves between samples
+_MOST_CONTACTS = 128  # of one hull at one sample
+_MOST_IN_CLOUDS = 8  # whose neighbouring cells all say much the same
 _NUDGE = 1e-4  # rad, for central differences
 _SWEEP = 0.4  # share of the way to the next sample that a swept row covers
 
@@ -65,6 +67,7 @@ class Clearance(Constraint):
         distances_at_ends, _ = checker.nearest(control[:: self.count - 1], checker.required + 2 * MARGIN)
         self._end_slack = distances_at_ends - checker.required
         self._within = checker.required + MARGIN + _LOOK_AHEAD
+        self._most = _MOST_IN_CLOUDS if checker.scene.clouds else _MOST_CONTACTS
         self._is_swept = is_swept
         self._latest: tuple[bytes, Sampled] | None = None
         self._sample_at(spread_phases(checker.robot, control, spacing))
@@ -126,7 +129,7 @@ class Clearance(Constraint):
 
     def _sample(self, control: Array) -> Sampled:
         positions = combine(*self.basis, control)
-        contacts = self.checker.contacts(positions, self._within)
+        contacts = self.checker.contacts(positions, self._within, most=self._most)
         room = contacts.distance - self._wanted[contacts.sample, contacts.kind]
         if not self._is_swept:
             return Sampled(positions, contacts, self.chained(room, contacts.sample, contacts.gradient))

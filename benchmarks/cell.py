@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -25,7 +25,6 @@ from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 from visualization_msgs.msg import Marker, MarkerArray
 
-from benchmarks.faults.cases import STATE_TIMEOUT
 from benchmarks.private_graph import private_graph
 from cml_robot.geometry.shapes import Shape, Sphere
 from cml_robot.robot.robot import Robot
@@ -34,38 +33,33 @@ from cml_robot.ros.conversions.messages import joints_from_message
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import latched
 from cml_robot.scene.mappings import scene_to_dict
+from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
 from cml_robot.util.arrays import Array
 
 CONTROLLER = f"{names.CONTROLLER}/joint_trajectory"
 _SIMULATED_SCENE = "fault_benchmark/simulated_scene"
-_SKILL = "faults"
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "executor": {"state_timeout": STATE_TIMEOUT},
-    "adaptation": {"budget": 1.0},
-    "fitter": {"skill": _SKILL},
-    "learner": {"steps": 10**8},
-    "simulator": {},
-}
+SKILL = "faults"
+NodeSettings = Mapping[str, Mapping[str, Any]]  # the nodes to start, each with its own parameters
 
 
 @contextlib.contextmanager
-def running_cell(robot: Robot, log: Path) -> Iterator[Cell]:
-    """The nodes write to ``log``. The learner has four generated tasks, and never finishes with them."""
-    with private_graph(robot, _SKILL), contextlib.ExitStack() as stack:
+def running_cell(robot: Robot, log: Path, nodes: NodeSettings) -> Iterator[Cell]:
+    """The nodes write to ``log``. The store has four generated tasks of ``SKILL``."""
+    with private_graph(robot, SKILL), contextlib.ExitStack() as stack:
         rclpy.init(args=[])
         stack.callback(rclpy.try_shutdown)
-        cell = Cell(robot, stack.enter_context(log.open("w")))
+        cell = Cell(robot, stack.enter_context(log.open("w")), nodes)
         stack.callback(cell.close)
-        cell.start(*_SETTINGS)
-        cell.wait_for(lambda: cell.events("learning_started"))
+        cell.start(*nodes)
         yield cell
 
 
 class Cell:
     """What it hears is kept, until ``forget``, as pairs of ``time.monotonic()`` and the message."""
 
-    def __init__(self, robot: Robot, log: IO[str]) -> None:
+    def __init__(self, robot: Robot, log: IO[str], nodes: NodeSettings) -> None:
+        self._settings = nodes
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.training = False
         # PyBullet stands still while it adds hundreds of bodies, and a real controller would not.
@@ -85,11 +79,18 @@ class Cell:
         node.create_subscription(UInt8MultiArray, names.KNOWN_SCENE, self._relay_scene, latched())
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._states = self._collect(JointState, names.JOINT_STATES, newest)
-        topics = {names.SCENE: String, names.DEMONSTRATIONS: JointTrajectory, CONTROLLER: JointTrajectory}
+        topics = {
+            names.SCENE: String,
+            names.UNANNOUNCED: String,
+            names.DEMONSTRATIONS: JointTrajectory,
+            CONTROLLER: JointTrajectory,
+        }
         self._publishers = {topic: node.create_publisher(kind, topic, 10) for topic, kind in topics.items()}
         self._publishers[names.OBSTACLES] = node.create_publisher(MarkerArray, names.OBSTACLES, 1000)
         services = {
-            **dict.fromkeys([names.PLAN, names.EXECUTE, names.STOP, names.RECORD_UNDO], Trigger),
+            **dict.fromkeys(
+                [names.PLAN, names.EXECUTE, names.STOP, names.RESUME, names.RECORD_UNDO], Trigger
+            ),
             **{f"cml_{name}/set_parameters": SetParameters for name in ("executor", "simulator")},
             names.ENABLE: SetBool,
         }
@@ -103,7 +104,7 @@ class Cell:
                 spec = replace(spec, remappings={names.KNOWN_SCENE: _SIMULATED_SCENE})
             if spec.name in nodes:
                 arguments = replace(
-                    spec, parameters={**spec.parameters, **_SETTINGS[spec.name]}
+                    spec, parameters={**spec.parameters, **self._settings[spec.name]}
                 ).ros_arguments
                 self.processes[spec.name] = subprocess.Popen(
                     [sys.executable, "-m", f"cml_robot.ros.nodes.{spec.name}", "--ros-args", *arguments],
@@ -189,5 +190,5 @@ def marker_message(number: int, sphere: Sphere) -> MarkerArray:
     return MarkerArray(markers=[marker])
 
 
-def scene_message(obstacles: Sequence[Shape]) -> String:
-    return String(data=json.dumps(scene_to_dict(Scene(obstacles))))
+def scene_message(obstacles: Sequence[Shape], objects: Sequence[SceneObject] = (), **keys: object) -> String:
+    return String(data=json.dumps(scene_to_dict(Scene(obstacles, objects=objects)) | keys))

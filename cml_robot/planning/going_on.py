@@ -1,0 +1,231 @@
+"""Planning the rest of a job that is under way: from a knot of its motion, or from where the arm has stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from cml_robot.errors import PlanningError
+from cml_robot.motion.gripper import GripperEvent
+from cml_robot.motion.state import State
+from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
+from cml_robot.planning.memory import StepMemory
+from cml_robot.planning.planner import Planned, within_budget
+from cml_robot.planning.reach import within_limits
+from cml_robot.planning.segment import SegmentSolver
+from cml_robot.planning.sequence import in_stretch
+from cml_robot.planning.steps import SolvedSteps
+from cml_robot.planning.task import RestOfTask, Task, ToolGoal
+from cml_robot.reference.reference import Reference
+from cml_robot.safety.handling import Handling
+from cml_robot.safety.plan import Plan
+from cml_robot.safety.stages import certify_stages, find_stages, resting_knot
+from cml_robot.scene.scene import Scene
+from cml_robot.trajopt import objective as objectives
+from cml_robot.trajopt.constraints.upright import Upright
+from cml_robot.trajopt.constraints.via_points import ViaPoint, ViaPoints
+from cml_robot.util.arrays import Array
+
+# Metres more that are kept, if they can be, from a shape that has just appeared or moved, and from a new cloud.
+_SPARE = 0.02
+_SPARES_FROM_CLOUDS = (0.06, 0.035, 0.015)  # a camera sees only the front of a thing
+_BRIEF_ATTEMPTS = 3
+_LEAST_SPAN = 1e-3  # of phase that is left before the next event, or the end
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a new plan is to take over.
+
+    Attributes:
+        knot: Of the running plan's trajectory. A moving arm leaves the old motion there; a stopped one has passed it.
+        events_done: How many gripper events have been worked by then.
+        resting_at: The joint positions of an arm that has stopped.
+    """
+
+    knot: int
+    events_done: int
+    resting_at: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Underway:
+    """A plan, with what it takes to go on with it.
+
+    Attributes:
+        task: That of the first plan, but that it has only the via-points that were still to come.
+        followed: The motion that the plan follows, with the plan's last gripper events.
+        phases: Of each of the plan's knots in that motion, (K,).
+    """
+
+    task: Task
+    plan: Plan
+    followed: Reference
+    phases: Array
+
+    @classmethod
+    def of(cls, task: Task, planned: Planned) -> Underway:
+        """For the plan of a single task."""
+        (followed,) = planned.followed
+        task = replace(task, obstacles=())  # the scene comes with each request
+        if task.duration is not None:  # the rest keeps the pace, since a detour takes time
+            task = replace(task, duration=None, speed=followed.times[-1] / task.duration)
+        return cls(task, planned.plan, followed, planned.phases)
+
+    def go_on(
+        self,
+        place: Place,
+        scene: Scene,
+        goal: Array | Sequence[float] | ToolGoal | None,
+        budget: float,
+        seed: int = 0,
+    ) -> Underway:
+        """A plan that is this one up to ``place``, and does the rest of the job from there.
+
+        Args:
+            scene: As it is now, but that objects which the job has taken are listed where it found them.
+            goal: As in a ``Task``.
+            budget: As for ``plan``, s.
+
+        Raises:
+            PlanningError: If no such plan was proved safe.
+        """
+        if scene.is_uncertain:
+            raise PlanningError(
+                "a risk bound holds only for a whole motion, and some poses are uncertain; plan again"
+            )
+        began = time.perf_counter()
+        history = self._history(place)
+        handling = Handling.before(self.task.robot, scene, self.plan.gripper)
+        with within_budget(handling, budget):
+            for event, name in zip(self.plan.gripper[: place.events_done], self.plan.handled):
+                position = history.positions[resting_knot(history, event.at)]
+                handling = handling.past_event(position, event.closes, name).after
+            rest = self._rest(place, history, handling, goal)
+            solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
+            briefly = replace(solver, most_attempts=_BRIEF_ATTEMPTS)
+            for spare in self._spares(scene):
+                with contextlib.suppress(PlanningError):
+                    roomy = replace(handling, shifts={**spare, **handling.shifts})
+                    return self._joined(place, history, rest, roomy, briefly, scene, began)
+            return self._joined(place, history, rest, handling, solver, scene, began)
+
+    def _spares(self, scene: Scene) -> list[dict[str, float]]:
+        """The room to try to leave beyond the clearance, m by each new obstacle's name. The most comes first."""
+        known = set(self.plan.scene.obstacles)
+        from_shapes = {shape.name: _SPARE for shape in scene.fixed_obstacles if shape not in known}
+        clouds = [cloud.name for cloud in scene.clouds if cloud.name in from_shapes]
+        if not clouds:
+            return [from_shapes] if from_shapes else []
+        return [from_shapes | dict.fromkeys(clouds, spare) for spare in _SPARES_FROM_CLOUDS]
+
+    def _history(self, place: Place) -> Trajectory:
+        """The trajectory up to the state in which the new plan takes over."""
+        trajectory = self.plan.trajectory
+        if place.resting_at is None:
+            return trajectory.between(0, place.knot)
+        # The last piece only stands for the braking, however that went.
+        passed = slice(place.knot + 1)
+        position = within_limits(self.task.robot, np.array(place.resting_at), "start")
+        rest = np.zeros(len(place.resting_at))
+        return Trajectory(
+            trajectory.joint_names,
+            np.append(trajectory.nanoseconds[passed], trajectory.nanoseconds[place.knot] + NANOSECONDS // 10),
+            np.vstack([trajectory.positions[passed], position]),
+            np.vstack([trajectory.velocities[passed], rest]),
+            np.vstack([trajectory.accelerations[passed], rest]),
+        )
+
+    def _rest(
+        self,
+        place: Place,
+        history: Trajectory,
+        handling: Handling,
+        goal: Array | Sequence[float] | ToolGoal | None,
+    ) -> RestOfTask:
+        task = self.task
+        plan = self.plan
+        events = plan.gripper[place.events_done :]
+        shown_events = self.followed.gripper[len(self.followed.gripper) - len(events) :]
+        next_stop = shown_events[0].at if events else 1.0
+        phase = max(min(self.phases[place.knot], next_stop - _LEAST_SPAN), 0.0)
+        handled = set(plan.handled[: place.events_done])
+        # What the job has moved itself must not move the rest of it.
+        laid_out_for = [
+            handling.scene.object(thing.name) if thing.name in handled else thing
+            for thing in self.followed.objects
+        ]
+        turns = task.robot.limits.whole_turns(plan.trajectory.positions[-1] - self.followed.positions[-1])
+        postures = np.array([plan.trajectory.sample(event.at) - turns for event in events])
+        reference = replace(
+            self.followed.between(phase, 1.0),
+            gripper=[event._replace(at=(event.at - phase) / (1 - phase)) for event in shown_events],
+            gripper_positions=postures[None] if events else None,
+            objects=laid_out_for,
+        )
+        grasps = [name for event, name in zip(events, plan.handled[place.events_done :]) if event.closes]
+        upright = [Upright(task.robot, history.positions[0], task.upright)] if task.upright else []
+        changes = {
+            "reference": reference,
+            "prior": None,
+            "start": history.positions[-1],
+            "goal": goal,
+            "via": self._via_after(phase),
+            "upright": None,
+            "constraints": (*task.constraints, *upright),
+            "taught_objects": (),
+            "grasps": () if None in grasps else grasps,
+            "gripper_poses": task.gripper_poses[place.events_done :],
+        }
+        state = State(history.positions[-1], history.velocities[-1], history.accelerations[-1])
+        return RestOfTask(
+            **{each.name: getattr(task, each.name) for each in fields(Task)} | changes, joined=state
+        )
+
+    def _via_after(self, phase: float) -> list[ViaPoint]:
+        task = self.task
+        if not task.via:
+            return []
+        wanted = objectives.from_demonstrations(task.robot, self.followed, *self.followed.positions[[0, -1]])
+        phases = ViaPoints(task.robot, task.via, wanted.control).phases
+        return [in_stretch(point, phase, 1.0) for point, own in zip(task.via, phases) if own > phase]
+
+    def _joined(
+        self,
+        place: Place,
+        history: Trajectory,
+        rest: RestOfTask,
+        handling: Handling,
+        solver: SegmentSolver,
+        scene: Scene,
+        began: float,
+    ) -> Underway:
+        solved = SolvedSteps([rest], handling, solver, [StepMemory()])
+        motion = solved.join(solved.segments)
+        trajectory = history.then(motion.trajectory)
+        later = [GripperEvent(history.duration + event.at, event.closes) for event in motion.gripper]
+        gripper = (*self.plan.gripper[: place.events_done], *later)
+        handled = (*self.plan.handled[: place.events_done], *motion.handled)
+        first_knot = len(history.times) - 1
+
+        robot = self.task.robot
+        stages = find_stages(robot, trajectory, scene, gripper, handled, first_knot=first_knot)
+        plan = Plan(
+            trajectory,
+            certify_stages(robot, stages, trajectory, first_knot),
+            scene,
+            notes=motion.notes,
+            prior_used=self.plan.prior_used,
+            plan_seconds=time.perf_counter() - began,
+            gripper=gripper,
+            handled=handled,
+            first_knot=first_knot,
+        )
+        phases = np.concatenate([np.zeros(first_knot), motion.phases])
+        return Underway(
+            replace(self.task, via=rest.via), plan, solved.sequences[0].imitation.reference, phases
+        )
