@@ -46,7 +46,7 @@ NAMES = (
     "--every", type=click.IntRange(1), metavar="N", help="arm, live, mbm: run one task, run or problem in N."
 )
 @click.option("--parts", metavar="A,B", help="arm, live, mbm: run only these parts, or robots.")
-@click.option("--methods", metavar="A,B", help="arm, mbm: run only these methods.")
+@click.option("--methods", metavar="A,B", help="arm, mbm: run only these methods. live: these intrusions.")
 @click.option(
     "--baseline",
     type=click.Path(exists=True, file_okay=False, path_type=Path),

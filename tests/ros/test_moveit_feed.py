@@ -19,7 +19,7 @@ def test_the_arm_waits_for_a_full_scene_and_then_follows_its_diffs(start, client
     cell = Cell(start, client, panda, "", simulated=True, planning_scene=TOPIC)
     client.wait_for(lambda: len(client.events("ready")) == 2, 240)
     _, end = cell.plan(0.8, 1.5)
-    assert "MoveIt" in fails(client.finish(cell.begin()))
+    assert "no full scene has come" in fails(client.finish(cell.begin()))
 
     client.publish(TOPIC, scene(ball("lamp", at(*panda.tool_pose(end)[:3, 3]))))
     client.wait_for(lambda: [event for event in client.events("scene_changed") if event["obstacles"] == 1])
