@@ -13,6 +13,7 @@ from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.planned_objects import ObjectMoved
 from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.shapes import Shape
+from cml_robot.planning.spares import UNSEEN_BACK, new_part
 from cml_robot.scene.scene import Scene
 
 _BEFORE_AN_EVENT = 0.1  # s before a gripper event at which a plan ends whose object has moved
@@ -84,12 +85,21 @@ class Prover:
             checkers = self.proof.checkers(shapes, reached)
             finding.checkers = {stage: CheckerOutline(checker) for stage, checker in checkers.items()}
             self._proved = shapes if holds(checkers) else None
-        self._proved_clouds = [
-            cloud
-            for cloud in scene.clouds
-            if any(cloud is proved for proved in self._proved_clouds)
-            or holds(self.proof.cloud_checkers(cloud, scene.clearance, reached))
-        ]
+        proved_before = self._proved_clouds
+        self._proved_clouds = []
+        for cloud in scene.clouds:
+            is_proved = any(cloud is proved for proved in proved_before)
+            if is_proved or holds(self.proof.cloud_checkers(cloud, scene.clearance, reached)):
+                self._proved_clouds.append(cloud)
+            elif finds_how_far:
+                until = self._short_of_unseen_back(cloud, scene.clearance, reached)
+                finding.clear_until = min(finding.clear_until, until)
+
+    def _short_of_unseen_back(self, cloud: PointCloud, clearance: float, reached: float) -> float:
+        """The time, s, up to which the path leaves the room that a way round a new sight will need."""
+        sight = new_part(cloud, self.proof.plan.scene.clouds)
+        room = clearance + self.proof.objects.tolerance + UNSEEN_BACK
+        return self.proof.clear_until(self.proof.cloud_checkers(sight, room, reached), reached)
 
     def _before_next_event(self, reached: float) -> float:
         path = self.proof.path

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from cml_robot.errors import PlanningError
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.state import State
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
@@ -18,6 +19,7 @@ from cml_robot.planning.planner import Planned, within_budget
 from cml_robot.planning.reach import within_limits
 from cml_robot.planning.segment import SegmentSolver
 from cml_robot.planning.sequence import in_stretch
+from cml_robot.planning.spares import Spares
 from cml_robot.planning.steps import SolvedSteps
 from cml_robot.planning.task import RestOfTask, Task, ToolGoal
 from cml_robot.reference.reference import Reference
@@ -30,9 +32,6 @@ from cml_robot.trajopt.constraints.upright import Upright
 from cml_robot.trajopt.constraints.via_points import ViaPoint, ViaPoints
 from cml_robot.util.arrays import Array
 
-# Metres more that are kept, if they can be, from a shape that has just appeared or moved, and from a new cloud.
-_SPARE = 0.02
-_SPARES_FROM_CLOUDS = (0.06, 0.035, 0.015)  # a camera sees only the front of a thing
 _BRIEF_ATTEMPTS = 3
 _LEAST_SPAN = 1e-3  # of phase that is left before the next event, or the end
 
@@ -60,12 +59,14 @@ class Underway:
         task: That of the first plan, but that it has only the via-points that were still to come.
         followed: The motion that the plan follows, with the plan's last gripper events.
         phases: Of each of the plan's knots in that motion, (K,).
+        first_clouds: Those of the first plan.
     """
 
     task: Task
     plan: Plan
     followed: Reference
     phases: Array
+    first_clouds: Sequence[PointCloud]
 
     @classmethod
     def of(cls, task: Task, planned: Planned) -> Underway:
@@ -74,7 +75,7 @@ class Underway:
         task = replace(task, obstacles=())  # the scene comes with each request
         if task.duration is not None:  # the rest keeps the pace, since a detour takes time
             task = replace(task, duration=None, speed=followed.times[-1] / task.duration)
-        return cls(task, planned.plan, followed, planned.phases)
+        return cls(task, planned.plan, followed, planned.phases, planned.plan.scene.clouds)
 
     def go_on(
         self,
@@ -83,6 +84,7 @@ class Underway:
         goal: Array | Sequence[float] | ToolGoal | None,
         budget: float,
         seed: int = 0,
+        is_asked_for: bool = False,
     ) -> Underway:
         """A plan that is this one up to ``place``, and does the rest of the job from there.
 
@@ -90,6 +92,7 @@ class Underway:
             scene: As it is now, but that objects which the job has taken are listed where it found them.
             goal: As in a ``Task``.
             budget: As for ``plan``, s.
+            is_asked_for: A person has had the chance to look, so the clearance is all that is needed from a cloud.
 
         Raises:
             PlanningError: If no such plan was proved safe.
@@ -108,20 +111,12 @@ class Underway:
             rest = self._rest(place, history, handling, goal)
             solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
             briefly = replace(solver, most_attempts=_BRIEF_ATTEMPTS)
-            for spare in self._spares(scene):
+            spares = Spares.between(self.plan.scene, scene, self.first_clouds)
+            for roomy in spares.wanted(handling):
                 with contextlib.suppress(PlanningError):
-                    roomy = replace(handling, shifts={**spare, **handling.shifts})
                     return self._joined(place, history, rest, roomy, briefly, scene, began)
-            return self._joined(place, history, rest, handling, solver, scene, began)
-
-    def _spares(self, scene: Scene) -> list[dict[str, float]]:
-        """The room to try to leave beyond the clearance, m by each new obstacle's name. The most comes first."""
-        known = set(self.plan.scene.obstacles)
-        from_shapes = {shape.name: _SPARE for shape in scene.fixed_obstacles if shape not in known}
-        clouds = [cloud.name for cloud in scene.clouds if cloud.name in from_shapes]
-        if not clouds:
-            return [from_shapes] if from_shapes else []
-        return [from_shapes | dict.fromkeys(clouds, spare) for spare in _SPARES_FROM_CLOUDS]
+            least = handling if is_asked_for else spares.needed(handling)
+            return self._joined(place, history, rest, least, solver, scene, began)
 
     def _history(self, place: Place) -> Trajectory:
         """The trajectory up to the state in which the new plan takes over."""
@@ -226,6 +221,7 @@ class Underway:
             first_knot=first_knot,
         )
         phases = np.concatenate([np.zeros(first_knot), motion.phases])
-        return Underway(
-            replace(self.task, via=rest.via), plan, solved.sequences[0].imitation.reference, phases
+        followed = solved.sequences[0].imitation.reference
+        return replace(
+            self, task=replace(self.task, via=rest.via), plan=plan, followed=followed, phases=phases
         )

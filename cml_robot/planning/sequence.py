@@ -167,20 +167,16 @@ class SegmentSequence:
         stops = self._inner_stops
         checkers = [stop.arrival for stop in self.stops if stop.end != "start"] + [self.handling.checker()]
         if not stops:
-            whole, join = self._first_stretch(reference, self._ends.goal) or (whole, {})
+            whole, join = self._first_stretch(whole, reference, self._ends.goal)
             problem = replace(self._problem(whole, checkers[0], self._via), **join)
             return [SegmentProblem(problem, task.speed, task.duration, pace=task.pace)]
 
         phases = [0.0, *(stop.phase for stop in stops), 1.0]
         positions = [self._ends.entry, *(stop.position for stop in stops), self._ends.goal]
         spans = list(pairwise(phases))
-        stretches = [
-            _stretch(robot, reference.between(*span), *ends) for span, ends in zip(spans, pairwise(positions))
-        ]
-        stretches[0], join = self._first_stretch(reference.between(*spans[0]), positions[1]) or (
-            stretches[0],
-            {},
-        )
+        shown = [reference.between(*span) for span in spans]
+        stretches = [_stretch(robot, part, *ends) for part, ends in zip(shown, pairwise(positions))]
+        stretches[0], join = self._first_stretch(stretches[0], shown[0], positions[1])
         durations: Sequence[float | None] = [None] * len(stretches)
         if task.duration is not None:
             paths = [(stretch.control, _times(task, stretch)) for stretch in stretches]
@@ -205,11 +201,13 @@ class SegmentSequence:
             problems.append(SegmentProblem(problem, task.speed, durations[index], places[index], task.pace))
         return problems
 
-    def _first_stretch(self, reference: Reference, goal: Array) -> tuple[Objective, dict[str, Any]] | None:
-        """For the rest of a task: its objective, and what its ``Problem`` has in place of a start at rest."""
+    def _first_stretch(
+        self, from_rest: Objective, reference: Reference, goal: Array
+    ) -> tuple[Objective, dict[str, Any]]:
+        """Its objective, and what its ``Problem`` has in place of a start at rest. Most tasks keep ``from_rest``."""
         task = self._task
         if not isinstance(task, RestOfTask):
-            return None
+            return from_rest, {}
         state = replace(task.joined, position=self._ends.start)
         # Little may be left of the motion, and that is no reason to rush to a new goal.
         added_travel = goal - state.position - (reference.positions[-1] - reference.positions[0])

@@ -180,3 +180,38 @@ def test_the_rest_of_a_job_is_proved_with_what_is_in_the_hand(panda, job):
     with cml.Simulator(panda) as simulator:
         execution = simulator.execute(rest)
     assert execution.failure is None and execution.collisions == 0
+
+
+def front_of(ball, towards):
+    directions = np.random.default_rng(0).normal(size=(4000, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return cml.PointCloud(points=ball.position + ball.radius * directions[directions @ towards > 0])
+
+
+@pytest.mark.parametrize("towards", [(1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, -1)])
+def test_it_keeps_clear_of_the_back_of_what_a_camera_newly_sees(panda, swing, towards):
+    knot = int(np.searchsorted(swing.plan.trajectory.times, 1.0))
+    rest = swing.go_on(Place(knot, 0), cml.Scene([front_of(BALL, towards)]), None, budget=30.0)
+    assert cml.certify(panda, rest.plan.trajectory, cml.Scene([BALL], clearance=0.0)).clearance > 0
+
+
+def test_from_close_to_a_new_sight_it_goes_on_only_when_asked(panda, swing):
+    trajectory = swing.plan.trajectory
+    scene = cml.Scene([front_of(BALL, (0, -1, 0))])
+
+    def room(knot):
+        still = cml.Trajectory.at_rest(panda.joint_names, trajectory.positions[knot], 1.0)
+        return cml.certify(panda, still, scene).clearance
+
+    knot = next(knot for knot in range(len(trajectory.times)) if room(knot) < 0.04)
+    place = Place(knot, 0, tuple(trajectory.positions[knot]))
+    with pytest.raises(cml.PlanningError, match="unseen back of what has appeared"):
+        swing.go_on(place, scene, None, budget=30.0)
+    assert swing.go_on(place, scene, None, budget=30.0, is_asked_for=True).plan.certificate.clearance >= 0.01
+
+
+def test_it_brakes_well_short_of_a_new_sight(panda, swing):
+    bench = started(panda, swing, 0.5)
+    assert see(bench, cml.Scene([front_of(BALL, (0, 1, 0))])).may_go_round  # the far side
+    assert bench.run_for(5)
+    assert least_distance(panda, bench, BALL) > 0.01

@@ -18,7 +18,7 @@ class RestRequest:
     """
     Attributes:
         trajectory: The fingerprint of the running plan's.
-        budget: For the search, s; None for the node's own.
+        budget: For the search, s. None for a user's call of resume, which has the node's own.
         situation: The bytes of a ``Setup``, whose scene is as ``Underway.go_on`` takes it.
     """
 

@@ -110,7 +110,8 @@ class Adaptation(CmlNode):
             setup = formats.Setup.from_bytes(request.situation)
             goal = self._options(setup, running.task.robot).get("goal")
             budget = request.budget or self.get_parameter("budget").value
-            rest = await self.in_background(partial(running.go_on, request.place, setup.scene, goal, budget))
+            go_on = partial(running.go_on, request.place, setup.scene, goal, budget)
+            rest = await self.in_background(partial(go_on, is_asked_for=request.budget is None))
             self._remember(rest)
             answer = Payload(rest.plan.to_bytes(), payload.skill)
         except Exception as error:
