@@ -10,8 +10,10 @@ from scipy.interpolate import BSpline
 
 from cml_robot.errors import InputError
 from cml_robot.motion import spline
+from cml_robot.motion.control_range import out_of_dead_zones
+from cml_robot.motion.envelope import STILL, VelocityEnvelope
 from cml_robot.motion.limits import Limits
-from cml_robot.motion.retiming import AT_REST, EndSlowness, knot_phases, overload, retime
+from cml_robot.motion.retiming import AT_REST, EndSlowness, knot_phases, mendable_overload, retime
 from cml_robot.motion.time_optimal import SAMPLES, PathLimits, quickest_squared_rate, sample_phases
 from cml_robot.motion.trajectory import NANOSECONDS, Trajectory
 from cml_robot.util.arrays import Array
@@ -50,9 +52,9 @@ def fastest(
         ends: A moving end is eased into the quickest pace, which is then no longer optimal.
 
     Raises:
-        PlanningError: If a moving end is too fast for the limits.
+        PlanningError: If a moving end is too fast for the limits, or the path leads into a dead zone.
     """
-    allowed = _robot_limits(len(knot_phases(len(control))) - 1, limits)
+    allowed = _robot_limits(control, limits)
     allowed = replace(allowed, acceleration=USABLE_ACCELERATION * allowed.acceleration)
     squared_rate = _quickest(control, allowed, joint_names, limits)
     trajectory = _timed(control, _scaled(squared_rate, speed), joint_names)
@@ -74,15 +76,28 @@ def steady_times(
         shown: Increasing times (N,) in s at which evenly spaced phases were reached.
         tool_pose: Gives poses (K, 4, 4) at joint positions (K, D). The tool keeps to about its top speed as shown.
     """
+    control = out_of_dead_zones(control, limits)
     as_shown = retime(control, shown, joint_names, limits)
-    allowed = _steady_limits(control, as_shown, _robot_limits(len(as_shown.times) - 1, limits))
+    allowed = _steady_limits(control, as_shown, _robot_limits(control, limits))
     allowed = _with_tool_limit(allowed, tool_pose(as_shown.positions)[:, :3, 3], as_shown.times)
     return _times(quickest_squared_rate(spline.curve(control), allowed), knot_phases(len(control)))
 
 
-def _robot_limits(pieces: int, limits: Limits) -> PathLimits:
+def _robot_limits(control: Array, limits: Limits) -> PathLimits:
+    pieces = len(knot_phases(len(control))) - 1
     phase_rate = np.full((pieces, len(SAMPLES)), 1 / (pieces * _SHORTEST_PIECE))
+    if limits.envelope is not None:
+        phase_rate = np.minimum(phase_rate, _envelope_rate(control, sample_phases(pieces), limits.envelope))
     return PathLimits(phase_rate, *(np.tile(limit, (pieces, 1)) for limit in limits.rates))
+
+
+def _envelope_rate(control: Array, phases: Array, envelope: VelocityEnvelope) -> Array:
+    """The highest ṡ (P, S) at ``phases`` (P, S), 1/s. Dead zones are left out, as no pace mends a step into one."""
+    curve = spline.curve(control)
+    approach = envelope.approach(curve(phases, 1))
+    allowed = envelope.allowed(envelope.distances(curve(phases)))
+    binds = (approach > STILL) & (allowed > 0)
+    return np.divide(allowed, approach, out=np.full(allowed.shape, np.inf), where=binds).min(axis=2)
 
 
 def _steady_limits(control: Array, shown: Trajectory, robot: PathLimits) -> PathLimits:
@@ -126,7 +141,7 @@ def _quickest(control: Array, allowed: PathLimits, joint_names: Sequence[str], l
     """The solver sees only samples, so pieces that exceed the robot's ``limits`` are solved again with less room."""
     for _ in range(_SOLVES):
         squared_rate = quickest_squared_rate(spline.curve(control), allowed)
-        excess = overload(_timed(control, squared_rate, joint_names), limits)
+        excess = mendable_overload(_timed(control, squared_rate, joint_names), limits)
         if excess.max() <= _TOLERATED:
             break
         slowing = np.maximum(excess, 1.0)[:, None]
@@ -136,6 +151,8 @@ def _quickest(control: Array, allowed: PathLimits, joint_names: Sequence[str], l
             acceleration=allowed.acceleration / slowing**2,
             jerk=allowed.jerk / slowing**3,
         )
+        if limits.envelope is not None:
+            allowed = replace(allowed, phase_rate=allowed.phase_rate / slowing)
     return _scaled(squared_rate, 1 / (max(excess.max(), 1.0) * _HEADROOM))
 
 

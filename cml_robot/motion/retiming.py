@@ -9,6 +9,8 @@ import numpy as np
 
 from cml_robot.errors import PlanningError
 from cml_robot.motion import spline
+from cml_robot.motion.control_range import out_of_dead_zones
+from cml_robot.motion.envelope_bounds import dead_zone_error, envelope_shares
 from cml_robot.motion.limits import Limits
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.motion.trajectory_kernels import paced_slowness, slowed, timed_knots
@@ -48,8 +50,22 @@ def knot_phases(count: int) -> Array:
 
 
 def overload(trajectory: Trajectory, limits: Limits) -> Array:
-    """(K - 1,): how many times slower each piece would have to run to meet the limits; at most 1 if it does."""
-    return trajectory.overloads(limits.rates)
+    """(K - 1,): how many times slower each piece would have to run to meet the limits; at most 1 if it does.
+
+    It is infinite where a joint moves on into a dead zone of the velocity envelope.
+    """
+    excess = trajectory.overloads(limits.rates)
+    if limits.envelope is None:
+        return excess
+    return np.maximum(excess, envelope_shares(trajectory, limits.envelope).max(axis=1))
+
+
+def mendable_overload(trajectory: Trajectory, limits: Limits) -> Array:
+    """``overload``, or a PlanningError if no pace is slow enough."""
+    excess = overload(trajectory, limits)
+    if limits.envelope is not None and np.isinf(excess).any():
+        raise dead_zone_error(trajectory, limits.envelope)
+    return excess
 
 
 def retime(
@@ -61,7 +77,7 @@ def retime(
         pace: Increasing times (N,) in s at which evenly spaced phases should be reached.
 
     Raises:
-        PlanningError: If a moving end is too fast for the limits.
+        PlanningError: If a moving end is too fast for the limits, or the path leads into a dead zone.
     """
     phases = knot_phases(len(control))
     path = spline.derivatives(control, phases)
@@ -76,7 +92,7 @@ def retime(
     for _ in range(_SLOWINGS):
         stamps, velocities, accelerations = timed_knots(path, _joined_to_ends(slowness, ends))
         trajectory = Trajectory(joint_names, stamps, path[0], velocities, accelerations)
-        excess = overload(trajectory, limits)
+        excess = mendable_overload(trajectory, limits)
         if excess.max() <= 1:
             return trajectory
         slowness = slowed(slowness, excess, _HEADROOM, _SLOWING_SMOOTHING)
@@ -116,6 +132,7 @@ def share_duration(
     duration: float, paths: Sequence[tuple[Array, Array]], joint_names: Sequence[str], limits: Limits
 ) -> list[float]:
     """Split ``duration`` s among paths, each control points and a pace: by their paces, as far as limits allow."""
+    paths = [(out_of_dead_zones(control, limits), pace) for control, pace in paths]
     shown = sum(pace[-1] for _, pace in paths)
     shortest = np.inf
     for hurry in _HURRIES:

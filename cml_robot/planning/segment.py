@@ -108,7 +108,11 @@ class SegmentSolver:
         def is_over() -> bool:
             return search.attempts >= self.most_attempts or self.expired()
 
-        search = Search(wanted.problem, self.seed, is_over, guess)
+        problem = wanted.problem
+        robot = problem.robot
+        if (envelope := robot.limits.envelope) is not None:
+            envelope.require_reachable(problem.start.position, problem.goal.position, robot.joint_names)
+        search = Search(problem, self.seed, is_over, guess)
         for path in search:
             if wanted.duration is None:
                 with contextlib.suppress(PlanningError):

@@ -24,7 +24,7 @@ def pose_errors(poses: Array, positions: Array, rotations: Array | None) -> Arra
 def inverse_kinematics(
     robot: Robot, positions: Array, rotations: Array | None, seeds: Array, steps: int = 60
 ) -> tuple[Array, Array]:
-    """Levenberg-Marquardt from each of seeds (N, D), within the joint limits.
+    """Levenberg-Marquardt from each of seeds (N, D), within the joints' working range.
 
     Args:
         positions: Tool targets, (3,) or (N, 3), m.
@@ -33,7 +33,9 @@ def inverse_kinematics(
     Returns:
         Joint positions (N, D), and whether each reached its target (N,).
     """
-    lower, upper = robot.limits.lower + _INSET, robot.limits.upper - _INSET
+    lowest, highest = robot.limits.working_range
+    lower = lowest + _INSET
+    upper = highest - _INSET
     weights = np.repeat([1.0, _RADIUS], 3)[: 3 if rotations is None else 6]
     q = np.clip(seeds, lower, upper)
     for step in range(steps + 1):

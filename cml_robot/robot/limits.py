@@ -10,7 +10,9 @@ import numpy as np
 from cml_robot.errors import InputError
 from cml_robot.motion.limits import RATES, Limits
 from cml_robot.robot.chain import follow_mimic
+from cml_robot.robot.envelope import TOLERANCE, JointEnvelope, arm_envelope, joint_envelopes
 from cml_robot.robot.urdf import Description
+from cml_robot.robot.urdf_schema import ENVELOPE_TAG
 from cml_robot.util.arrays import Array, finite_array, positive
 from cml_robot.util.fields import Fields, suggest
 
@@ -20,6 +22,7 @@ _KEYS = [
     *(f"has_{name}_limits" for name in ("position", *RATES, "deceleration", "effort", "soft")),
     *(f"max_{name}" for name in ("position", *RATES, "deceleration", "effort")),
     *("min_position", "angle_wraparound", "k_position", "k_velocity", "soft_lower_limit", "soft_upper_limit"),
+    ENVELOPE_TAG,
 ]
 
 
@@ -32,12 +35,15 @@ def read_limits(
         if name not in joints:
             raise InputError(f"joint_limits: there is no joint '{name}'; {suggest(name, joints)}")
     table = np.tile([-np.inf, np.inf, np.inf, np.inf, np.inf], (len(names), 1))
+    envelopes: list[tuple[int, JointEnvelope]] = []
     for joint in joints.values():
         source, gain, offset = follow_mimic(description, joint) if joint.type != "fixed" else ("", 0.0, 0.0)
         if source in names and gain:
-            own = _own_limits(
-                joint, Fields(overrides.get(joint.name, {}), f"joint_limits: {joint.name}", _KEYS)
-            )
+            given = Fields(overrides.get(joint.name, {}), f"joint_limits: {joint.name}", _KEYS)
+            in_urdf = description.envelopes.get(joint.name)
+            own_envelopes = joint_envelopes(joint.name, hard_stops(joint), in_urdf, given)
+            envelopes += [(names.index(source), each.on_source(gain, offset)) for each in own_envelopes]
+            own = _own_limits(joint, given, TOLERANCE if own_envelopes else 0.0)
             lower, upper = np.sort((own[:2] - offset) / gain)
             row = table[names.index(source)]
             row[0], row[1:] = max(row[0], lower), np.minimum(row[1:], [upper, *own[2:] / abs(gain)])
@@ -53,7 +59,8 @@ def read_limits(
         if len(lacking):
             used = ", ".join(f"{names[i]} {table[i, column]:g}" for i in lacking)
             notes.append(f"No {rate} limit is given, so cautious defaults apply: {used}.")
-    return Limits(*np.ascontiguousarray(table.T)), notes
+    lower, upper, velocity, acceleration, jerk = np.ascontiguousarray(table.T)
+    return Limits(lower, upper, velocity, acceleration, jerk, arm_envelope(envelopes)), notes
 
 
 def full_travel(description: Description, names: Sequence[str]) -> tuple[Array, Array]:
@@ -90,8 +97,12 @@ def hard_stops(joint: Any) -> Array:
     return ends
 
 
-def _own_limits(joint: Any, given: Fields) -> Array:
-    """(lower, upper, velocity, acceleration, jerk); infinite where nothing is given."""
+def _own_limits(joint: Any, given: Fields, tolerance: float) -> Array:
+    """(lower, upper, velocity, acceleration, jerk); infinite where nothing is given.
+
+    Args:
+        tolerance: Taken off the URDF's velocity limit, per s.
+    """
     lower, upper = ([end] for end in hard_stops(joint))
     rates = {rate: [np.inf] for rate in RATES}
     if joint.type != "continuous":
@@ -100,7 +111,7 @@ def _own_limits(joint: Any, given: Fields) -> Array:
             lower.append(soft.soft_lower_limit or 0)
             upper.append(soft.soft_upper_limit or 0)
     if joint.limit is not None and (joint.limit.velocity or 0) > 0:
-        rates["velocity"].append(joint.limit.velocity)
+        rates["velocity"].append(max(joint.limit.velocity - tolerance, joint.limit.velocity / 2))
     for switch, key, ends in (
         ("has_position_limits", "min_position", lower),
         ("has_position_limits", "max_position", upper),

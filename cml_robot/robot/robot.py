@@ -192,7 +192,9 @@ class Robot:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for robots that are the same in all that a certificate rests on."""
-        limits = vars(self.limits).values()
+        limits = [self.limits.lower, self.limits.upper, *self.limits.rates]
+        if self.limits.envelope is not None:
+            limits += vars(self.limits.envelope).values()
         body = (self.solids.vertices, self.solids.offsets, self.solids.rounding, self.hull_links)
         arrays = [*self.tree, *limits, self.self_pairs, *body]
         # Rounded, so that machines whose maths libraries differ in the last bit agree.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,7 +15,7 @@ from urdf_parser_py.xml_reflection import core
 from cml_robot.errors import InputError
 from cml_robot.robot.profile import Profile
 from cml_robot.robot.urdf_notes import urdf_notes
-from cml_robot.robot.urdf_schema import check_schema
+from cml_robot.robot.urdf_schema import ENVELOPE_TAG, check_schema
 from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
 from cml_robot.util.arrays import Array, finite_array
 from cml_robot.util.assets import package_parents
@@ -33,6 +33,7 @@ class Description:
         joints: The joint above each link; None for the root.
         xml: The URDF with absolute mesh paths, and without what only other programs read.
         notes: What is legal in it, but may not be meant.
+        envelopes: The attributes of each ``<position_based_velocity_limits>``, by its joint's name.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Description:
     joints: list[Any]
     xml: bytes
     notes: tuple[str, ...] = ()
+    envelopes: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def read_urdf(profile: Profile) -> Description:
@@ -62,7 +64,12 @@ def read_urdf(profile: Profile) -> Description:
         raise InputError(f"not a valid URDF: {error}") from None
     finally:
         core.on_error = complain
-    return Description(model.name, *_parents_first(model), xml, tuple(notes))
+    envelopes = {
+        joint.attrib["name"]: element.attrib
+        for joint in root.findall("joint")
+        for element in joint.findall(ENVELOPE_TAG)
+    }
+    return Description(model.name, *_parents_first(model), xml, tuple(notes), envelopes)
 
 
 def origin_pose(origin: Any) -> Array:

@@ -36,8 +36,9 @@ class _Tag:
     closed: bool = False
 
 
+ENVELOPE_TAG = "position_based_velocity_limits"
 _SHAPES = ("box", "cylinder", "sphere", "mesh")
-_MOTION = ("axis", "limit", "mimic", "safety_controller")
+_MOTION = ("axis", "limit", "mimic", "safety_controller", ENVELOPE_TAG)
 _SCHEMA = {
     "robot": _Tag({"name": 0}, ("name",), many=("link", "joint")),
     "link": _Tag({"name": 0}, ("name",), many=("collision", "visual", "inertial")),
@@ -59,6 +60,11 @@ _SCHEMA = {
     "safety_controller": _Tag(
         {"soft_lower_limit": 1, "soft_upper_limit": 1, "k_position": 0, "k_velocity": 0}
     ),
+    ENVELOPE_TAG: _Tag(
+        {"velocity_offset": 1, "deceleration_limit": 1},
+        ("velocity_offset", "deceleration_limit"),
+        closed=True,
+    ),
 }
 _SCHEMA["visual"] = _SCHEMA["collision"]
 
@@ -72,7 +78,7 @@ _TELLING_TAGS |= {"position", "translation", "orientation", "rotation", "transfo
 _TELLING_TAGS |= {"include", "macro", "insert_block", "if", "unless"}
 _TELLING_ATTRIBUTES = {"xyz", "rpy", "size", "radius", "length", "scale", "lower", "upper", "multiplier"}
 _TELLING_ATTRIBUTES |= {"origin", "axis", "mimic", "offset", "pos", "quat", "min", "max", "range"}
-_TELLING_ATTRIBUTES |= {"x", "y", "z", "roll", "pitch", "yaw"}
+_TELLING_ATTRIBUTES |= {"x", "y", "z", "roll", "pitch", "yaw", "velocity_offset", "deceleration_limit"}
 _NEUTRAL = {"xyz": [0.0] * 3, "rpy": [0.0] * 3, "scale": [1.0] * 3}
 _NUMBER = re.compile(
     r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.ASCII | re.IGNORECASE

@@ -9,6 +9,7 @@ import numpy as np
 from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
 from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import InputError, PlanningError
+from cml_robot.motion.envelope_bounds import require_within_envelope
 from cml_robot.motion.limits import RATES
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.robot.robot import Robot
@@ -162,3 +163,5 @@ def _check_limits(robot: Robot, trajectory: Trajectory) -> None:
         name = ("position", *RATES)[derivative]
         time = float(trajectory.times[piece : piece + 2].mean())
         raise PlanningError(f"{robot.joint_names[joint]} passes its {name} limit at {time:.2f} s", time=time)
+    if limits.envelope is not None:
+        require_within_envelope(trajectory, limits.envelope)

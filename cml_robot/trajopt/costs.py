@@ -6,6 +6,7 @@ import numpy as np
 
 from cml_robot.errors import SolverError
 from cml_robot.motion import spline
+from cml_robot.motion.control_range import control_range
 from cml_robot.motion.limits import Limits
 from cml_robot.motion.spline_kernels import fitted_control
 from cml_robot.optim.quadratic import Quadratic
@@ -13,7 +14,6 @@ from cml_robot.robot.robot import Robot
 from cml_robot.trajopt.cost_kernels import following_precisions, tracking_terms
 from cml_robot.util.arrays import Array
 
-_INSET = 1e-4  # rad; retiming may stray from the path by far less than this
 _TOOL_WEIGHT = 24.0  # a tool displacement costs this many times its own share of the joint cost
 _TURN_WEIGHT = 1.0
 _BEND_LENGTH = 0.04  # phase, at 24 control points; detours shorter than this are charged for their curvature
@@ -72,13 +72,7 @@ def control_bounds(count: int, limits: Limits, first: Array, last: Array) -> tup
     Args:
         first, last: The three control points (3, D) at each end, or the position (D,) at which it rests.
     """
-    inset = np.minimum(_INSET, (limits.upper - limits.lower) / 2)
-    bounds = np.empty((2, count, len(inset)))
-    lower, upper = bounds
-    lower[:] = limits.lower + inset
-    upper[:] = limits.upper - inset
-    bounds[:, : spline.REST] = first
-    bounds[:, -spline.REST :] = last
+    lower, upper = control_range(count, limits, first, last)
     return lower.ravel(), upper.ravel()
 
 

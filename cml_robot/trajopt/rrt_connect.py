@@ -66,12 +66,12 @@ class RrtConnect:
     def connect(self, ends: Array, effort: int) -> Array:
         """Corners (K, D) of a clear polyline between ``ends`` (2, D); none if none was found."""
         checker = self._checker
-        limits = checker.robot.limits
+        lower, upper = checker.robot.limits.working_range
         space = Space(
             least=checker.required + self._least_slack,
             motion_bounds=checker.motion_bounds.max(axis=0, initial=0.0),
-            lower=np.maximum(limits.lower + 1e-3, ends.min(axis=0) - np.pi),
-            upper=np.minimum(limits.upper - 1e-3, ends.max(axis=0) + np.pi),
+            lower=np.maximum(lower + 1e-3, ends.min(axis=0) - np.pi),
+            upper=np.minimum(upper - 1e-3, ends.max(axis=0) + np.pi),
         )
         rng = self._rng
         samples = min(_SAMPLES_PER_EFFORT * (effort + 1), _MOST_SAMPLES)

@@ -78,7 +78,9 @@ def test_the_arm_is_found_and_guesses_are_noted(mixed):
 def test_the_tightest_limit_holds(mixed):
     lift = {"max_velocity": 9, "soft_upper_limit": 1.5, "max_acceleration": 4, "max_deceleration": -3}
     robot = mixed(joint_limits={"lift": lift, "turn": {"min_position": 1}})
-    assert np.allclose([values[1] for values in vars(robot.limits).values()], [-1, 1.5, 1.6, 3, 100])
+    limits = robot.limits
+    second = [values[1] for values in (limits.lower, limits.upper, *limits.rates)]
+    assert np.allclose(second, [-1, 1.5, 1.6, 3, 100])
     assert robot.limits.upper[0] == np.inf and 1 < robot.home[0] < 8
 
 
