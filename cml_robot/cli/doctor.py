@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import click
 
-from cml_robot.cli.nodes import settings_options
+from cml_robot.cli.setting_options import SettingsCommand, settings_options
 from cml_robot.ros.bringup.settings import Settings, read_settings
 from cml_robot.ros.drivers.doctor import Finding, check_python, nodes_pythons
 
 
-@click.command(short_help="Check the installation and the arm's driver.")
-@settings_options
+@click.command(cls=SettingsCommand, short_help="Check the installation and the arm's driver.")
+@settings_options(simulator=False)
 @click.option("--python", help="The Python to check; by default this one and that of `ros2 launch`.")
 @click.option(
     "--wait",
@@ -26,10 +26,12 @@ def doctor(settings: str | None, python: str | None, wait: float, **given: str |
     """
     chosen = read_settings(settings, given)
     pythons = [python] if python else nodes_pythons()
-    faults = sum(_report(check_python(path)) for path in pythons)
-    faults += _report(_check_graph(chosen, wait))
-    click.echo(f"{faults} to fix." if faults else "All is well.")
-    raise SystemExit(1 if faults else 0)
+    findings: list[Finding] = []
+    for path in pythons:
+        findings += _report(check_python(path))
+    findings += _report(_check_graph(chosen, wait))
+    click.echo(_summary(findings))
+    raise SystemExit(1 if any(finding.fix for finding in findings) else 0)
 
 
 def _check_graph(settings: Settings, wait: float) -> list[Finding]:
@@ -44,9 +46,23 @@ def _check_graph(settings: Settings, wait: float) -> list[Finding]:
         return [Finding("ROS", f"It does not start: {error}", fix)]
 
 
-def _report(findings: list[Finding]) -> int:
+def _report(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
-        click.echo(f"{'WRONG' if finding.fix else 'ok':6}{finding.subject}: {finding.text}")
+        click.echo(f"{_mark(finding):6}{finding.subject}: {finding.text}")
         if finding.fix:
             click.echo(f"      Fix: {finding.fix}")
-    return sum(bool(finding.fix) for finding in findings)
+    return findings
+
+
+def _mark(finding: Finding) -> str:
+    if finding.is_unchecked:
+        return "?"
+    return "WRONG" if finding.fix else "ok"
+
+
+def _summary(findings: list[Finding]) -> str:
+    unchecked = sum(finding.is_unchecked for finding in findings)
+    faults = sum(bool(finding.fix) for finding in findings) - unchecked
+    if unchecked:
+        return f"{faults} to fix, and {unchecked} that could not be checked."
+    return f"{faults} to fix." if faults else "All is well."

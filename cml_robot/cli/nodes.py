@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
 
+from cml_robot.cli.setting_options import SettingsCommand, flag, settings_options
 from cml_robot.ros.bringup.graph import (
     DEMO_FOLDER,
     DEMO_ROUNDS,
     DEMO_SCENARIO,
+    DEMO_SEED,
     DEMO_SKILLS,
+    SIMULATED_ROBOT,
     demo_graph,
+    driver_only,
     real_graph,
     simulated_graph,
 )
 from cml_robot.ros.bringup.launcher import launch, require_ros
-from cml_robot.ros.bringup.settings import FILE_HELP, MEANINGS, SWITCHES, read_settings
+from cml_robot.ros.bringup.settings import read_settings
 
 _headless = click.option("--headless", is_flag=True, help="Open no window, even if there is a display.")
-
-
-def settings_options(command: Any) -> Any:
-    """Add ``--settings`` and an option for each setting. One that is not given is None."""
-    for name, meaning in reversed({"settings": FILE_HELP, **MEANINGS}.items()):
-        bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if name in SWITCHES else {}
-        command = click.option(f"--{name.replace('_', '-')}", help=meaning, **bare)(command)
-    return command
 
 
 @click.command(short_help="Watch a simulated Panda learn to write around obstacles.")
@@ -52,12 +46,19 @@ def settings_options(command: Any) -> Any:
     show_default=True,
     help="What the arm does.",
 )
-def demo(headless: bool, out: str, rounds: int, scenario: str) -> None:
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=DEMO_SEED,
+    show_default=True,
+    help="Of the tasks and the obstacles.",
+)
+def demo(headless: bool, out: str, rounds: int, scenario: str, seed: int) -> None:
     """Watch a simulated Panda learn to write the letter A around obstacles.
 
     With --scenario pick, it is shown once how to put a block on a tray, and then does that wherever they are.
     """
-    with demo_graph(headless, out, rounds, scenario) as graph:
+    with demo_graph(headless, out, rounds, scenario, seed) as graph:
         require_ros()
         _compile_kernels()
         raise SystemExit(launch(graph))
@@ -73,10 +74,10 @@ def _compile_kernels() -> None:
         planning.warm_up(Robot.load("panda"))
 
 
-@click.command(short_help="Run the ROS nodes, with the simulator or a real arm.")
+@click.command(cls=SettingsCommand, short_help="Run the ROS nodes, with the simulator or a real arm.")
 @_headless
-@click.option("--real", is_flag=True, help="Drive a real controller. Only --robot and --replan work without.")
-@settings_options
+@click.option("--real", is_flag=True, help="Drive a real controller instead of the simulator.")
+@settings_options(simulator=True)
 def up(headless: bool, real: bool, settings: str | None, **given: str | None) -> None:
     """Run the nodes until interrupted.
 
@@ -86,16 +87,17 @@ def up(headless: bool, real: bool, settings: str | None, **given: str | None) ->
     from cml_robot.robot.robot import Robot
     from cml_robot.ros.runtime.robot_description import overlay_of
 
+    chosen = read_settings(settings, given)
     if real:
-        chosen = read_settings(settings, given)
+        graph = real_graph(chosen)
         if overlay_of(chosen.robot) is None:
             Robot.load(chosen.robot)  # one error, rather than one from each node
-        raise SystemExit(launch(real_graph(chosen)))
-    robot = given.pop("robot") or "panda"
-    replan = read_settings(None, {"replan": given.pop("replan")}).replan
-    for name, value in {"settings": settings, **given}.items():
-        if value is not None:
-            raise click.UsageError(f"--{name.replace('_', '-')} needs --real.")
-    Robot.load(robot)
+        raise SystemExit(launch(graph))
+    if name := driver_only(chosen):
+        what = flag(name) if given[name] is not None else f"'{name}' in {settings}"
+        if name == "robot":
+            what += ", a profile without a URDF,"
+        raise click.UsageError(f"{what} needs --real.")
+    Robot.load(chosen.robot or SIMULATED_ROBOT)
     click.echo("Starting the nodes and the simulator; Ctrl-C ends them.", err=True)
-    raise SystemExit(launch(simulated_graph(robot, headless, replan)))
+    raise SystemExit(launch(simulated_graph(chosen, headless)))

@@ -2,4 +2,5 @@
 # Not run on a physical arm. `cml-robot doctor --settings ur` checks the names against your driver.
 version: 1
 robot: profiles/ur.yaml
-controller: scaled_joint_trajectory_controller  # follows the pendant's speed slider
+# It follows the pendant's speed slider. From ROS 2 Lyrical on, use joint_trajectory_controller instead.
+controller: scaled_joint_trajectory_controller

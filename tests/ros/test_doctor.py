@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import signal
 import sys
@@ -13,12 +14,22 @@ from cml_robot.ros.bringup.settings import read_settings
 from cml_robot.ros.drivers import doctor
 
 DRIVERS = {
-    "good": {},
+    "good": {"managed": False},
     "renamed": {"prefix": "left_", "late": 90, "state": "inactive", "best_effort_scene": True},
     "other": {"moves": 6},
     "forgetful": {"kept": False},
+    "franka": {"gripper": "franka"},
+    "parallel": {"gripper": "ParallelGripperCommand"},
+    "idle": {"gripper": "GripperCommand", "gripper_state": "inactive"},
 }
 NAMES = {"controller": "arm_controller", "joint_states": "measured"}
+HAND = {
+    "gripper_controller": "franka_gripper",
+    "gripper_action": "gripper_action",
+    "gripper_states": "franka_gripper/joint_states",
+}
+CAN_ASK_MANAGER = importlib.util.find_spec("controller_manager_msgs") is not None
+needs_manager = pytest.mark.skipif(not CAN_ASK_MANAGER, reason="needs controller_manager_msgs")
 
 
 @pytest.fixture(scope="module")
@@ -29,16 +40,32 @@ def driver(start):
 
 
 @pytest.fixture
-def faults(driver, start, client, monkeypatch):
-    """What is wrong, by subject. ``client`` has confined this process to loopback."""
+def findings(driver, start, client, monkeypatch):
+    """By subject. ``client`` has confined this process to loopback."""
     from cml_robot.ros.drivers.doctor_graph import check_graph
 
-    def faults(patience=20, **given):
-        findings = check_graph(read_settings(None, NAMES | given), patience)
-        return {finding.subject: f"{finding.text} {finding.fix}" for finding in findings if finding.fix}
+    def findings(patience=20, **given):
+        found = check_graph(read_settings(None, NAMES | given), patience)
+        return {finding.subject: finding for finding in found}
 
     monkeypatch.setenv("ROS_DOMAIN_ID", str(start.domain))
+    return findings
+
+
+@pytest.fixture
+def faults(findings):
+    """What is wrong, or could not be checked."""
+
+    def faults(patience=20, **given):
+        found = findings(patience, **given).values()
+        return {finding.subject: f"{finding.text} {finding.fix}" for finding in found if finding.fix}
+
     return faults
+
+
+def need_action(kind):
+    if not hasattr(pytest.importorskip("control_msgs.action"), kind):
+        pytest.skip(f"needs a control_msgs with {kind}")
 
 
 def test_all_is_well_with_a_good_driver_and_nothing_is_commanded(driver, start):
@@ -58,7 +85,53 @@ def test_names_clocks_qos_and_an_inactive_controller(faults):
     )
     assert "behind" in found["Clocks"] and "chrony" in found["Clocks"]
     assert "/renamed/cml/scene best effort" in found["QoS"]
-    assert "set_controller_state arm_controller active" in found["Controller"]
+    fix = "set_controller_state arm_controller active -c /renamed/controller_manager"
+    assert (fix if CAN_ASK_MANAGER else "could not be checked") in found["Controller"]
+
+
+def test_a_state_that_cannot_be_asked_for_does_not_pass(findings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "controller_manager_msgs.srv", None)
+    monkeypatch.setattr("cml_robot.cli.doctor.nodes_pythons", list)
+    names = ["--namespace", "parallel", "--controller", "arm_controller", "--joint-states", "measured"]
+    result = CliRunner().invoke(main, ["doctor", *names, "--wait", "20"])
+    assert result.exit_code == 1
+    assert (
+        "?     Controller" in result.output and "0 to fix, and 1 that could not be checked" in result.output
+    )
+
+
+@needs_manager
+@pytest.mark.parametrize(
+    "namespace, given, kind",
+    [
+        ("franka", HAND, "GripperCommand"),
+        ("parallel", {"gripper_controller": "gripper_controller"}, "ParallelGripperCommand"),
+    ],
+)
+def test_a_gripper_is_a_controller_or_a_plain_node_with_either_action(
+    driver, findings, namespace, given, kind
+):
+    need_action(kind)
+    found = findings(namespace=namespace, **given)
+    assert not [finding for finding in found.values() if finding.fix]
+    assert "is active" in found["Controller"].text and f"({kind})" in found["Gripper"].text
+    assert "Fingers" in found and "commanded" not in driver.output
+
+
+@needs_manager
+def test_an_inactive_gripper_controller_and_silent_fingers(faults):
+    found = faults(2, namespace="idle", gripper_controller="gripper_controller", gripper_states="nothing")
+    assert set(found) == {"Gripper", "Fingers"}
+    assert "set_controller_state gripper_controller active" in found["Gripper"]
+    assert "No joint states arrive on /idle/nothing" in found["Fingers"]
+
+
+def test_frankas_hand_without_its_action_or_its_topic(faults):
+    found = faults(2, namespace="franka", gripper_controller="franka_gripper")
+    assert "left_finger_joint" in found["Fingers"] and "Set gripper_states" in found["Fingers"]
+    assert "/franka/franka_gripper/joint_states" in found["Fingers"]
+    has_actions = importlib.util.find_spec("control_msgs")
+    assert ("Set gripper_action to gripper_action" if has_actions else "Nothing takes") in found["Gripper"]
 
 
 def test_a_controller_of_other_joints_is_found_even_if_discovery_is_slow(driver, faults):

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+import yaml
 
-from cml_robot.cli.main import main
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.bringup.graph import real_graph
-from cml_robot.ros.bringup.settings import MEANINGS, read_settings
+from cml_robot.ros.bringup.settings import read_settings
+from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.robot_description import described_robot, overlay_of
 from cml_robot.util.assets import asset_path
 
@@ -45,7 +45,7 @@ def test_the_real_graph_has_no_simulator_and_keeps_the_users_network(monkeypatch
     graph = real_graph(read_settings("ur", {"use_sim_time": "True"}))
     nodes = {node.name: node.parameters for node in graph.nodes}
     assert list(nodes) == ["executor", "adaptation", "fitter", "learner", "viewer"]
-    assert nodes["executor"]["simulated"] is False and nodes["executor"]["speed"] == 0.1
+    assert nodes["executor"]["simulated"] is False
     assert nodes["executor"]["controller"] == "scaled_joint_trajectory_controller"
     assert all(parameters["use_sim_time"] is True for parameters in nodes.values())
     assert graph.environment["ROS_STATIC_PEERS"] == "localhost"
@@ -58,14 +58,32 @@ def test_a_learner_elsewhere_is_not_also_run_here():
     assert "learner" in read_settings("lbr", {"learner_namespace": "lbr"}).nodes
 
 
-@pytest.mark.parametrize("name", ["franka", "ur", "lbr"])
+@pytest.mark.parametrize("name", ["franka", "ur", "ur-robotiq"])
 def test_the_examples_name_a_tool_for_the_drivers_urdf(name):
     assert overlay_of(read_settings(name).robot)["tool"]
 
 
-def test_every_setting_is_documented():
-    guide = (CHECKOUT / "docs/real-arms.md").read_text()
-    assert [name for name in MEANINGS if f"| `{name}` |" not in guide] == []
+@pytest.mark.parametrize("tool", ["link_ee", "lbr_link_ee"])
+def test_the_lbr_example_finds_the_tool_on_each_branch_of_the_driver(tmp_path, tool):
+    urdf = Robot.load(asset_path("sim/robots/iiwa.yaml")).urdf.read_text()
+    flange = (
+        f'<link name="{tool}"/><joint name="joint_ee" type="fixed">'
+        f'<parent link="lbr_iiwa_link_7"/><child link="{tool}"/></joint></robot>'
+    )
+    robot, _ = described_robot(
+        urdf.replace("</robot>", flange), read_settings("lbr").robot, "/urdf", tmp_path
+    )
+    assert robot.tool_link == tool
+
+
+def test_the_rviz_file_follows_a_namespace():
+    displays = yaml.safe_load(asset_path("sim/cml_robot.rviz").read_text())["Visualization Manager"][
+        "Displays"
+    ]
+    topics = {
+        value["Value"] for display in displays for key, value in display.items() if key.endswith("Topic")
+    }
+    assert topics == {"robot_description", names.MARKERS}
 
 
 @pytest.mark.parametrize(
@@ -89,11 +107,6 @@ def test_bad_settings_are_refused_by_file_and_field(tmp_path, text, complaint):
     (tmp_path / "cell.yaml").write_text(text)
     with pytest.raises(InputError, match=f"cell.yaml.*{complaint}"):
         read_settings(str(tmp_path / "cell.yaml"))
-
-
-def test_a_real_arms_options_are_not_ignored_in_simulation():
-    result = CliRunner().invoke(main, ["up", "--controller", "arm"])
-    assert result.exit_code == 2 and "--controller needs --real" in result.output
 
 
 def test_a_profile_lies_over_the_urdf_under_a_name_that_outlives_changes(tmp_path):

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from cml_robot.errors import CmlError, InputError
+from cml_robot.ros.bringup.setting_kinds import Count
+from cml_robot.ros.bringup.setting_table import SETTINGS
 from cml_robot.ros.bringup.settings import Settings
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
@@ -24,7 +26,12 @@ DEMO_SKILLS = {"letter": "letter_a", "pick": "pick"}  # by scenario
 DEMO_SCENARIO = "letter"
 DEMO_ROUNDS = 4
 DEMO_FOLDER = "out/demo"
+DEMO_SEED = 0
+SIMULATED_ROBOT = "panda"
 
+# Unlike a controller, the simulator can be starved of CPU for a moment without harm.
+_SIMULATED_STATE_TIMEOUT = 1.5  # s
+_WATCHING_THE_ARM = ("executor", "adaptation")
 _DOMAINS = range(30, 102)  # above the ids that people pick, and below Linux's ephemeral ports
 # Each of these can take a node past the discovery range.
 _ROUTES_OUT = (
@@ -70,51 +77,51 @@ class Graph:
     environment: Mapping[str, str]
 
 
-def simulated_graph(robot: str = "panda", headless: bool = False, replan: bool = False) -> Graph:
-    """The nodes and the simulator, on loopback, in the caller's domain and store."""
-    viewer = NodeSpec("viewer", {"robot": robot})
-    return Graph(
-        (viewer, *_simulated_nodes(robot, headless, "info", {"executor": {"replan": replan}})),
-        loopback_environment(),
-    )
+def simulated_graph(settings: Settings | None = None, headless: bool = False) -> Graph:
+    """The chosen nodes and the simulator, on loopback, in the caller's domain and store."""
+    settings = settings or Settings()
+    if name := driver_only(settings):
+        raise InputError(f"{name} needs a real arm's driver, not the simulator")
+    return Graph(_simulated_nodes(settings, headless, "info"), loopback_environment())
+
+
+def driver_only(settings: Settings) -> str:
+    """The first setting that means nothing with the simulator; empty if there is none."""
+    from cml_robot.ros.runtime.robot_description import overlay_of
+
+    for name in settings.given:
+        if SETTINGS[name].needs_driver:
+            return name
+    lacks_urdf = settings.robot and overlay_of(settings.robot) is not None
+    return "robot" if lacks_urdf else ""
 
 
 def real_graph(settings: Settings) -> Graph:
     """The chosen nodes for a real controller: no simulator, and the caller's network, domain and store."""
-    arm: dict[str, Any] = {
-        "simulated": False,
-        "state_timeout": settings.state_timeout,
-        "frames": settings.frames,
-    }
-    commands = (
-        "controller",
-        "interface",
-        "speed",
-        "gripper_controller",
-        "replan",
-        "cameras",
-        "planning_scene",
-    )
-    shared = {"learner_namespace": settings.learner_namespace} if settings.learner_namespace else {}
-    parameters: dict[str, dict[str, Any]] = {
-        "executor": arm | {name: getattr(settings, name) for name in commands},
-        "adaptation": arm | shared,
-        "fitter": shared,
-        "learner": shared,
-    }
-    common: dict[str, Any] = {"robot": settings.robot, "use_sim_time": settings.use_sim_time}
+    for name in settings.given:
+        if SETTINGS[name].needs_simulator:
+            raise InputError(f"{name} is a setting of the simulator, which does not run with a real arm")
     remappings = {
-        "__ns": settings.namespace or "/",
+        "__ns": settings.namespace,
         names.JOINT_STATES: settings.joint_states,
         "robot_description": settings.robot_description,
     }
-    nodes = (NodeSpec(name, common | parameters.get(name, {}), "info", remappings) for name in settings.nodes)
+    nodes = []
+    for name in settings.nodes:
+        parameters = settings.parameters_of(name) | {"robot": settings.robot}
+        if name in _WATCHING_THE_ARM:
+            parameters["simulated"] = False
+        nodes.append(NodeSpec(name, parameters, "info", remappings))
     return Graph(tuple(nodes), _node_environment())
 
 
 @contextlib.contextmanager
 def demo_graph(
-    headless: bool = False, out: str = DEMO_FOLDER, rounds: int = DEMO_ROUNDS, scenario: str = DEMO_SCENARIO
+    headless: bool = False,
+    out: str = DEMO_FOLDER,
+    rounds: int = DEMO_ROUNDS,
+    scenario: str = DEMO_SCENARIO,
+    seed: int = DEMO_SEED,
 ) -> Iterator[Graph]:
     """The director in the viewer's place, in a domain and a store of their own that last as long as the context."""
     if rounds < 1:
@@ -123,16 +130,24 @@ def demo_graph(
         raise InputError(f"the demo's scenario is {' or '.join(DEMO_SKILLS)}, not {scenario!r:.60}")
     skill = DEMO_SKILLS[scenario]
     prior = asset_path("models") / f"{skill}.prior"
-    settings: dict[str, dict[str, Any]] = {
-        "executor": {"replan": scenario == "pick"},
-        "fitter": {"skill": skill},
-        "learner": {"initial_prior": str(prior) if prior.is_file() else ""},
+    settings = Settings(
+        {
+            "nodes": ("executor", "adaptation", "fitter", "learner"),
+            "replan": scenario == "pick",
+            "skill": skill,
+            "initial_prior": str(prior) if prior.is_file() else "",
+        }
+    )
+    parameters: dict[str, Any] = {
+        "out": str(Path(out).expanduser().absolute()),
+        "rounds": rounds,
+        "scenario": scenario,
+        "seed": Count(at_least=0).read("seed", seed),
     }
-    folder = str(Path(out).expanduser().absolute())
-    director = NodeSpec("demo", {"out": folder, "rounds": rounds, "scenario": scenario}, "error")
+    director = NodeSpec("demo", parameters, "error")
     with private_domain() as domain, tempfile.TemporaryDirectory(prefix="cml_demo_") as home:
         own = {"ROS_DOMAIN_ID": str(domain), "CML_ROBOT_HOME": home, "ROS_LOG_DIR": home}
-        nodes = _simulated_nodes("panda", headless, "error", settings)
+        nodes = _simulated_nodes(settings, headless, "error")
         yield Graph((director, *nodes), loopback_environment() | own)
 
 
@@ -180,20 +195,17 @@ def _bind(endpoint: socket.socket, port: int) -> bool:
     return True
 
 
-def _simulated_nodes(
-    robot: str, headless: bool, log_level: str, settings: Mapping[str, Mapping[str, Any]]
-) -> tuple[NodeSpec, ...]:
-    has_display = bool(os.environ.get("DISPLAY"))
-    # Unlike a controller, the simulator can be starved of CPU for a moment without harm.
-    arm: dict[str, bool | float] = {"simulated": True, "state_timeout": 1.5}
-    parameters: dict[str, Mapping[str, bool | float]] = {
-        "executor": arm,
-        "adaptation": arm,
-        "fitter": {},
-        "learner": {},
-        "simulator": {"gui": has_display and not headless},
-    }
-    return tuple(
-        NodeSpec(name, {"robot": robot, **own, **settings.get(name, {})}, log_level)
-        for name, own in parameters.items()
-    )
+def _simulated_nodes(settings: Settings, headless: bool, log_level: str) -> tuple[NodeSpec, ...]:
+    nodes = []
+    for name in (*settings.nodes, "simulator"):
+        parameters = settings.parameters_of(name) | {"robot": settings.robot or SIMULATED_ROBOT}
+        if name in _WATCHING_THE_ARM:
+            parameters["simulated"] = True
+            parameters.setdefault("state_timeout", _SIMULATED_STATE_TIMEOUT)
+        if name == "simulator":
+            wants_window = parameters.get("gui", bool(os.environ.get("DISPLAY")))
+            parameters["gui"] = wants_window and not headless
+            if not parameters.get("gripper_controller"):  # its fingers always have a controller
+                parameters.pop("gripper_controller", None)
+        nodes.append(NodeSpec(name, parameters, log_level))
+    return tuple(nodes)

@@ -4,13 +4,38 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from launch.actions import DeclareLaunchArgument, Shutdown
+from launch import LaunchDescription  # type: ignore[attr-defined,unused-ignore]
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
 from cml_robot.ros.bringup.graph import Graph
+from cml_robot.ros.bringup.launch_arguments import is_launched_directly, refuse_unknown
+
+
+def describe(file: str, arguments: list[Any], start: Callable[[Any], list[Any]]) -> Any:
+    """The description of a launch file that takes these arguments and no others.
+
+    Args:
+        start: Makes the actions from the launch context.
+    """
+
+    def check(context: Any) -> None:
+        if was_typed(file):
+            refuse_unknown(context.argv, [argument.name for argument in arguments])
+
+    # Without a scope, our defaults would displace those of a file that includes this one.
+    scoped = GroupAction([*arguments, OpaqueFunction(function=start)])
+    return LaunchDescription([OpaqueFunction(function=check), scoped])
+
+
+def was_typed(file: str) -> bool:
+    """Whether the user named this launch file, so that every argument is meant for it."""
+    return is_launched_directly(file, sys.argv)
 
 
 def python_argument() -> Any:

@@ -27,11 +27,21 @@ print("\\n" + json.dumps(failed))
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that was checked. It is wrong if it has a fix."""
+    """Something that was checked. It is wrong if it has a fix.
+
+    Attributes:
+        is_unchecked: Nothing wrong was found, but the check could not be finished. The fix says how it can be.
+    """
 
     subject: str
     text: str
     fix: str = ""
+    is_unchecked: bool = False
+
+
+def choose(setting: str, candidates: list[str], otherwise: str) -> str:
+    """The fix for a name that leads nowhere."""
+    return f"Set {setting} (or namespace) to reach {' or '.join(candidates)}." if candidates else otherwise
 
 
 def nodes_pythons() -> list[str]:
