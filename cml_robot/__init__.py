@@ -19,6 +19,7 @@ __all__ = [
     *("Certificate", "Plan", "RiskBound", "Task", "ToolGoal", "Trajectory", "ViaPoint"),
     *("Planner", "certify", "plan"),
     *("Prior", "Robot", "Simulator", "SkillLearner", "Store", "read_task"),
+    *("Client", "RunProgress", "RunResult", "StoredTake"),
 ]
 
 

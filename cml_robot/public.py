@@ -19,6 +19,10 @@ from cml_robot.planning import plan as plan
 from cml_robot.reference.fitting import fit_reference as fit_reference
 from cml_robot.reference.reference import Reference as Reference
 from cml_robot.robot.robot import Robot as Robot
+from cml_robot.ros.client.client import Client as Client
+from cml_robot.ros.client.results import RunProgress as RunProgress
+from cml_robot.ros.client.results import RunResult as RunResult
+from cml_robot.ros.client.results import StoredTake as StoredTake
 from cml_robot.safety.certificate import Certificate as Certificate
 from cml_robot.safety.certificate import certify as certify
 from cml_robot.safety.plan import Plan as Plan

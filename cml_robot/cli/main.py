@@ -11,6 +11,7 @@ from cml_robot.cli.inspect import inspect
 from cml_robot.cli.nodes import demo, up
 from cml_robot.cli.plan import plan
 from cml_robot.cli.record import record
+from cml_robot.cli.run import run
 from cml_robot.cli.skills import learn, teach
 from cml_robot.cli.store import export, import_, remove, restore, show, skills
 from cml_robot.errors import CmlError, InputError, PlanningError
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         import_,
         demo,
         up,
+        run,
         doctor,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -11,7 +11,10 @@ from typing import Any
 from cml_robot.errors import InputError
 from cml_robot.util.durable import write_atomically
 
-TRAJECTORY, REPORT, PAGE = "trajectory.json", "report.json", "report.html"
+TRAJECTORY = "trajectory.json"
+PLAN = "certified.plan"
+REPORT = "report.json"
+PAGE = "report.html"
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def writing(out: Path) -> Iterator[None]:
 
 def clear_outputs(out: Path) -> None:
     with writing(out):
-        for name in (TRAJECTORY, REPORT, PAGE):
+        for name in (TRAJECTORY, PLAN, REPORT, PAGE):
             (out / name).unlink(missing_ok=True)
 
 

@@ -30,7 +30,7 @@ class _PlanCommand(click.Command):
     required=True,
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for trajectory.json, report.json and report.html.",
+    help="Folder for trajectory.json, certified.plan, report.json and report.html.",
 )
 @click.option("--simulate", is_flag=True, help="Also run the plan in PyBullet and report what was measured.")
 @click.option(

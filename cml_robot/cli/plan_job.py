@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from cml_robot import planning
-from cml_robot.cli.outputs import PAGE, REPORT, TRAJECTORY, write_json, writing
+from cml_robot.cli.outputs import PAGE, PLAN, REPORT, TRAJECTORY, write_json, writing
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import PlanningError
 from cml_robot.planning.job import JobLayouts
@@ -28,6 +28,7 @@ from cml_robot.robot.robot import Robot
 from cml_robot.safety.handling import Handling
 from cml_robot.safety.plan import Plan
 from cml_robot.store import Store
+from cml_robot.util.durable import write_atomically
 from cml_robot.util.fields import located
 
 
@@ -68,6 +69,7 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         write_json(out / REPORT, {**_summary(outcome), **seconds, "notes": notes})
         # Last, so that whatever fails above leaves no trajectory.
         if outcome.plan is not None and outcome.refusal is None:
+            write_atomically(out / PLAN, outcome.plan.to_bytes())
             write_json(out / TRAJECTORY, outcome.plan.trajectory.to_dict())
     for note in notes:
         click.echo(f"Note: {note}", err=True)

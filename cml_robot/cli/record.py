@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
+from cml_robot.errors import CmlError
+from cml_robot.ros.bringup.graph import NodeSpec
 from cml_robot.ros.bringup.launcher import require_ros
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.lifetime import LAUNCHER_VARIABLE
 
 if TYPE_CHECKING:
-    from cml_robot.ros.client.fitter import FitterClient
+    from cml_robot.ros.client.client import Client
 
 _IDLE = "Enter: record a take   u: remove the last take   n: finish this task   q: quit"
 _RECORDING = "Enter: stop and store   d: discard"
+_DISCOVERY = 4.0  # s
+_LOOK = 0.2  # s between looks at a fitter that is starting
 
 
 @click.command()
@@ -24,43 +34,61 @@ _RECORDING = "Enter: stop and store   d: discard"
     "robot_name",
     help="A shipped profile, a profile file or a URDF, if no fitter is running.  [default: the skill's, or panda]",
 )
-def record(skill: str, robot_name: str | None) -> None:
+@click.option("--namespace", default="", help="Of the running nodes.")
+def record(skill: str, robot_name: str | None, namespace: str) -> None:
     """Record takes of SKILL from /joint_states, while you move the arm.
 
     They join the skill's open task. This uses the running nodes, or else starts a fitter of its own.
     """
     from cml_robot.robot.robot import Robot
+    from cml_robot.ros.client.client import Client
     from cml_robot.store.store import Store
 
     require_ros()
-    from cml_robot.ros.client.fitter import fitter_client
-
     stored = Store().robot(skill)  # refuses a bad name
     robot_name = robot_name or stored or "panda"
     Robot.load(robot_name)
-    with fitter_client(skill, robot_name) as fitter:
+    with Client(namespace, timeout=_DISCOVERY) as client, _a_fitter(client, skill, robot_name):
         worked = True
         while (key := _ask(_IDLE, "", "u", "n", "q")) not in ("q", None):
             if key:
-                _call(fitter, names.RECORD_UNDO if key == "u" else names.NEW_TASK)
+                _refusal_of(partial(client.undo if key == "u" else client.finish_task, skill))
             else:
-                started, _ = _call(fitter, names.RECORD_START)
-                worked = started and _take(fitter)
+                worked = not _refusal_of(partial(client.start_recording, skill)) and _take(client)
     raise SystemExit(0 if worked else 1)
 
 
-def _take(fitter: FitterClient) -> bool:
+@contextlib.contextmanager
+def _a_fitter(client: Client, skill: str, robot: str) -> Iterator[None]:
+    """Run one, unless one answers. It never commands the arm."""
+    if client.finds("fitter", _DISCOVERY):
+        yield
+        return
+    spec = NodeSpec("fitter", {"robot": robot, "skill": skill}, "error", {"__ns": client.namespace or "/"})
+    environment = {"OMP_NUM_THREADS": "1", **os.environ, LAUNCHER_VARIABLE: str(os.getpid())}
+    with subprocess.Popen(
+        spec.command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True
+    ) as fitter:
+        try:
+            while not client.finds("fitter", _LOOK):
+                if fitter.poll() is not None:
+                    raise CmlError("The fitter did not start.")
+            yield
+        finally:
+            fitter.terminate()
+
+
+def _take(client: Client) -> bool:
     """See a running recording to its end, and return whether that was the end asked for."""
     try:
         while (key := _ask(_RECORDING, "", "d")) == "":
-            stored, answer = _call(fitter, names.RECORD_STOP)
-            if stored or names.RECORD_DISCARD not in answer:  # else it is held for another try
-                return stored
+            refusal = _refusal_of(lambda: client.stop_recording().message)
+            if names.RECORD_DISCARD not in refusal:  # else it is held for another try
+                return not refusal
     except KeyboardInterrupt:
-        _call(fitter, names.RECORD_DISCARD)
+        _refusal_of(client.discard_recording)
         raise
-    discarded, _ = _call(fitter, names.RECORD_DISCARD)
-    return discarded and key == "d"
+    return not _refusal_of(client.discard_recording) and key == "d"
 
 
 def _ask(choices: str, *keys: str) -> str | None:
@@ -73,7 +101,12 @@ def _ask(choices: str, *keys: str) -> str | None:
             return key
 
 
-def _call(fitter: FitterClient, service: str) -> tuple[bool, str]:
-    success, answer = fitter.trigger(service)
-    click.echo(answer[:1].upper() + answer[1:] if success else f"Refused: {answer}", err=not success)
-    return success, answer
+def _refusal_of(call: Callable[[], str]) -> str:
+    """Make a call and print its answer. Returns why it was refused, or nothing."""
+    try:
+        answer = call()
+    except CmlError as error:
+        click.echo(f"Refused: {error}", err=True)
+        return str(error)
+    click.echo(answer[:1].upper() + answer[1:])
+    return ""

@@ -31,7 +31,7 @@ class PickScenario(Scenario):
         layout = PickLayout.random(rng)
         scene = Scene([TABLE, pick_obstacle(layout, rng)], objects=layout.objects)
         later_take = pick_demonstration(self.robot, layout, rng)
-        return DemoTask(scene, first_take, (later_take,), shown_among=(TABLE,), intruder=self._crossing_ball)
+        return DemoTask(scene, first_take, (later_take,), intruder=self._crossing_ball)
 
     def _crossing_ball(self, plan: Plan) -> Shape:
         """It drifts towards the robot, across the way on which the block is carried."""

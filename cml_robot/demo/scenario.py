@@ -27,7 +27,6 @@ class DemoTask:
         first_take: The only demonstration that the round plans from. Without one, it plans from the prior alone.
         later_takes: More of the same task, which only the learner gets.
         intended_path: The tool path (N, 3) that the takes imitate, in m in the base frame, if plans are scored by it.
-        shown_among: The obstacles while a first take with objects is shown, before those move to their places.
         intruder: Gives an obstacle that crosses a plan's path, to appear once the arm has taken its object.
     """
 
@@ -35,7 +34,6 @@ class DemoTask:
     first_take: Demonstration | None
     later_takes: tuple[Demonstration, ...]
     intended_path: Array | None = None
-    shown_among: tuple[Shape, ...] = ()
     intruder: Callable[[Plan], Shape] | None = None
 
 

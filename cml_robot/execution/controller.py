@@ -24,7 +24,11 @@ class Controller(Protocol):
 
     @property
     def goal_ended(self) -> bool:
-        """Whether there is a goal, and it was rejected or has its result."""
+        """Whether there is a goal, and it and all before it were rejected or have their results."""
+
+    @property
+    def goal_was_refused(self) -> bool:
+        """Whether the last goal was rejected, or has long been left unanswered. An earlier one then goes on."""
 
     def send(self, trajectory: Trajectory, stamp: float | None = None) -> float:
         """Send ``trajectory``, or raise a ``CmlError``.
@@ -44,8 +48,12 @@ class Controller(Protocol):
 
 
 class GripperController(Protocol):
-    def send(self, closes: bool) -> None:
-        """Close or open the fingers."""
+    @property
+    def must_grasp(self) -> bool:
+        """Whether fingers that close on nothing fail the run, even where the plan knows no object."""
+
+    def send(self, closes: bool, closure: float | None = None) -> None:
+        """Close or open the fingers. ``closure``, from 0 for open to 1, is where they will meet a known object."""
 
     def finished(self) -> bool:
         """Whether the last command has ended. Raises ``ExecutionError`` if it failed."""

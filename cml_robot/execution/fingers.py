@@ -14,6 +14,7 @@ FINGER_TIMEOUT = 3.0  # s
 # Shares of the fingers' travel.
 _OPEN_SLACK = 0.05
 _GRASP_SLACK = 0.1  # an object gives, or was measured a few mm off
+_MET = 0.97  # closure beyond which nothing is between the fingers
 
 
 def has_a_say(gripper: Gripper, handling: Handling | None) -> bool:
@@ -28,7 +29,7 @@ def check_heard(fingers: ArmState, now: float) -> None:
     except ExecutionError:
         raise ExecutionError(
             f"a job must see the fingers, but no joint state has arrived for {', '.join(fingers.stale(now))} "
-            f"in the last {fingers.timeout:g} s; publish them among the arm's joint states"
+            f"in the last {fingers.timeout:g} s; set gripper_states to their topic"
         ) from None
 
 
@@ -54,3 +55,16 @@ def check_closure(gripper: Gripper, handling: Handling, fingers: ArmState) -> No
         # Round a thin object, less than the slack is left before the fingers meet.
         if narrowest < 1 and closure > min(narrowest + _GRASP_SLACK, (narrowest + 1) / 2):
             raise ExecutionError(f"the gripper closed on air, or has dropped {name}: {found}")
+
+
+def check_grasped(gripper: Gripper, fingers: ArmState) -> None:
+    """Raise ``ExecutionError`` if fingers that were told to close are seen to have met."""
+    travel = gripper.closed - gripper.opened
+    moving = np.flatnonzero(travel)
+    closures = (fingers.positions - gripper.opened)[moving] / travel[moving]
+    if len(closures) and (closures > _MET).all():
+        joint = moving[0]
+        raise ExecutionError(
+            f"the gripper closed on air: {gripper.joint_names[joint]} is at {fingers.positions[joint]:.3f}; "
+            "if that is meant, set require_grasp to false"
+        )

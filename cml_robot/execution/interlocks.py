@@ -51,13 +51,13 @@ def _another_robot(robot: Robot) -> ExecutionError:
     )
 
 
-def check_start(plan: Plan, arm: ArmState, now: float) -> None:
-    """The arm must be known to rest at the plan's start."""
+def check_start(plan: Plan, arm: ArmState, now: float, tolerance: float = START_TOLERANCE) -> None:
+    """The arm must be known to rest at the plan's start, within ``tolerance`` rad or m."""
     arm.check_fresh(now)
     offsets = np.abs(arm.positions - plan.trajectory.positions[plan.first_knot])
     if plan.trajectory.velocities[plan.first_knot].any() and plan.first_knot:
         raise ExecutionError("the plan takes over from a motion, so it cannot start from rest; plan again")
-    if offsets.max() > START_TOLERANCE:
+    if offsets.max() > tolerance:
         joint = arm.joint_names[offsets.argmax()]
         raise ExecutionError(
             f"the arm is not at the plan's start: {joint} is off by {offsets.max():.3f}; plan again"

@@ -18,19 +18,26 @@ _ON_TIME = 0.15  # s of delay that transport and tracking explain
 _LONGEST_LAG = 0.3  # s; a larger delay is time that the controller lost, not time that the arm trails it
 _EARLY = 0.3  # s
 _SERVO_LAG = 0.05  # s
-_ARRIVED = 5e-3  # rad or m
-_SETTLED = 0.3  # s without advance, after which an offset of _ARRIVED is put down to the servo
+ARRIVAL_TOLERANCE = 5e-3  # rad or m
+_SETTLED = 0.3  # s without advance, after which an offset within the tolerance is put down to the servo
 _NO_LOSS = 0.03  # s of fitted loss that are put down to the fit
 _WELL_FITTED = 0.03  # s
 _STALL = 3.0  # s
+_NEARLY_THERE = 0.05  # rad or m
 _SLOWEST = 0.05  # the least pace at which a controller is expected to sit through a pause
 
 
 class Progress:
-    """Follows one trajectory, sent at ``now`` from its time ``origin`` on. All times are in s."""
+    """Follows one trajectory, sent at ``now`` from its time ``origin`` on. All times are in s.
 
-    def __init__(self, trajectory: Trajectory, now: float, origin: float = 0.0) -> None:
+    A resting arm has reached a place once no joint is farther from it than ``tolerance``, rad or m.
+    """
+
+    def __init__(
+        self, trajectory: Trajectory, now: float, origin: float = 0.0, tolerance: float = ARRIVAL_TOLERANCE
+    ) -> None:
         self.trajectory = trajectory
+        self._tolerance = tolerance
         self.reached = origin  # on the trajectory's own clock
         self.began = now
         self._origin = origin
@@ -52,14 +59,14 @@ class Progress:
         distances = np.linalg.norm(errors, axis=1)
         alike = distances <= distances.min() + _TIE
         if now - self._advanced > _SETTLED:
-            alike |= errors.max(axis=1) <= _ARRIVED
+            alike |= errors.max(axis=1) <= self._tolerance
         reached = float(times[np.flatnonzero(alike)[-1]])
         if arm.arrived > self._heard:
             self._heard = arm.arrived
             # The faster the path, the better a position tells the time.
             row = np.array([1.0, arm.arrived - self.began, reached - self._origin])
             self._moments += np.sum(trajectory.sample(reached, 1) ** 2) * np.outer(row, row)
-        if np.abs(arm.positions - self._place).max() > _ARRIVED:
+        if np.abs(arm.positions - self._place).max() > ARRIVAL_TOLERANCE:
             self._place = arm.positions
             self._place_reached = reached
         if reached > self.reached:
@@ -68,13 +75,22 @@ class Progress:
         self._updated = now
         self._late = min(elapsed, trajectory.duration) - self.reached > _ON_TIME
         resting = np.abs(arm.velocities).max() <= RESTING_SPEED
-        if latest == trajectory.duration and errors[-1].max() <= _ARRIVED and resting and not self._late:
+        if (
+            latest == trajectory.duration
+            and errors[-1].max() <= self._tolerance
+            and resting
+            and not self._late
+        ):
             return True
         if self.overdue(now):
-            joint = arm.joint_names[np.abs(trajectory.positions[-1] - arm.positions).argmax()]
+            offsets = np.abs(trajectory.positions[-1] - arm.positions)
+            joint = arm.joint_names[offsets.argmax()]
+            advice = (
+                f", by {offsets.max():.3f}; see arrival_tolerance" if offsets.max() < _NEARLY_THERE else ""
+            )
             raise ExecutionError(
                 f"the arm has not advanced for {now - self._advanced:.0f} s, at {self.reached:.2f} s of "
-                f"{trajectory.duration:.2f} s; {joint} is farthest from its goal"
+                f"{trajectory.duration:.2f} s; {joint} is farthest from its goal{advice}"
             )
         return False
 

@@ -12,12 +12,12 @@ from cml_robot.collision.checker import FAR, CollisionChecker, by_kind
 from cml_robot.collision.contact_kernels import OBSTACLES
 from cml_robot.errors import CmlError, ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
-from cml_robot.execution.fingers import FINGER_TIMEOUT, check_closure, check_heard, has_a_say
+from cml_robot.execution.fingers import FINGER_TIMEOUT, check_closure, check_grasped, check_heard, has_a_say
 from cml_robot.execution.interlocks import check_plan
 from cml_robot.execution.outlines import CheckerOutline
 from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.planned_objects import OBJECT_TOLERANCE, PlannedObjects
-from cml_robot.execution.progress import Progress
+from cml_robot.execution.progress import ARRIVAL_TOLERANCE, Progress
 from cml_robot.execution.prover import Finding, Prover
 from cml_robot.execution.run_log import RunLog
 from cml_robot.execution.staged_path import StagedPath
@@ -68,6 +68,7 @@ class RunOptions(NamedTuple):
     max_deviation: float
     object_tolerance: float
     holding: Sequence[Shape]
+    arrival_tolerance: float
 
 
 class _Sample(NamedTuple):
@@ -98,19 +99,22 @@ class Run:
         max_deviation: float = MAX_DEVIATION,
         object_tolerance: float = OBJECT_TOLERANCE,
         holding: Sequence[Shape] = (),
+        arrival_tolerance: float = ARRIVAL_TOLERANCE,
     ) -> None:
         """
         Args:
             max_deviation: How far a joint may be off the path, rad or m.
             object_tolerance: How far an object may be reported from its planned place, m.
             holding: Shapes that are fixed to the tool, posed in its frame.
+            arrival_tolerance: How far from its goal a joint may come to rest, rad or m. Like any tracking error, that
+                may take no more than half of the clearance.
         """
         self._robot = robot.holding(holding)
         stages = check_plan(self._robot, plan, proves=speed != 1)  # else the proof below is the same one
         self.plan = plan
         self.speed = checked_speed(speed)
         self._max_deviation = max_deviation
-        self.options = RunOptions(speed, max_deviation, object_tolerance, holding)
+        self.options = RunOptions(speed, max_deviation, object_tolerance, holding, arrival_tolerance)
         self.trajectory = plan.trajectory if speed == 1 else plan.trajectory.scaled(speed)
         try:
             self._clearance = certify_stages(self._robot, stages, self.trajectory, plan.first_knot).clearance
@@ -142,7 +146,7 @@ class Run:
 
     def begin(self, now: float) -> None:
         """Note that ``trajectory`` was sent."""
-        self.plan_progress = Progress(self.trajectory, now, self.proof.origin)
+        self.plan_progress = Progress(self.trajectory, now, self.proof.origin, self.options.arrival_tolerance)
         self.progress = self.plan_progress
         self._heard = -np.inf
         begins = self.plan.trajectory.times[self.plan.first_knot]
@@ -285,6 +289,18 @@ class Run:
         self._fingers_were_checked = True
         return True
 
+    @property
+    def expected_closure(self) -> float | None:
+        """Where the fingers meet the object of the last gripper event, from 0 for open to 1; None if none is known."""
+        handling = self._path.stages[self._stage_of_fingers].handling
+        return None if handling is None or handling.grasp is None else handling.grasp.closure
+
+    def check_grasped(self, fingers: ArmState) -> None:
+        """Raise ``ExecutionError`` if the last event closed the fingers on no known shape, and they have met."""
+        has_closed = self.events_done and self.plan.gripper[self.events_done - 1].closes
+        if has_closed and self.expected_closure is None:
+            check_grasped(self._robot.gripper, fingers)
+
     def states_jump(self) -> bool:
         """Whether the latest joint states left the path faster than the joints can move, so that they are false."""
         times, executed, planned, _ = map(np.array, zip(*self._samples[-4:], strict=True))
@@ -351,7 +367,7 @@ class Run:
 
     def begin_stop(self, stop: Trajectory, now: float) -> None:
         """Note that ``stop`` was sent."""
-        self.progress = Progress(stop, now)
+        self.progress = Progress(stop, now, tolerance=self.options.arrival_tolerance)
         self._is_stopping = True
 
     def log(self, interface: str, reason: str) -> RunLog:

@@ -19,12 +19,28 @@ class Loss:
     cause: str
 
 
+@dataclass(frozen=True)
+class Stated:
+    """A scene that a client has sent.
+
+    Attributes:
+        data: The bytes of a ``Setup``.
+        says_holding: Whether it tells what the hand holds, even if that is nothing.
+    """
+
+    data: bytes
+    says_holding: bool
+
+
 @dataclass
 class Batch:
     """Messages, still serialised, that are read together and give one scene.
 
     Attributes:
-        written: The newest YAML, which replaces all before it.
+        written: The newest YAML or client's scene, which replaces all before it.
+        task: The scene of the newest task, which does so too.
+        task_is_newer: Whether that came after ``written``.
+        has_let_go: Whether the gripper was opened outside of a run.
         markers, objects, transforms: In their order, since each changes a part.
         clouds: The newest of each frame.
         moveit: Planning scenes and their differences, in their order.
@@ -35,7 +51,10 @@ class Batch:
     """
 
     number: int
-    written: bytes | Loss | None = None
+    written: bytes | Stated | Loss | None = None
+    task: Stated | Loss | None = None
+    task_is_newer: bool = False
+    has_let_go: bool = False
     markers: list[bytes | Loss] = field(default_factory=list)
     objects: list[bytes | Loss] = field(default_factory=list)
     transforms: list[bytes] = field(default_factory=list)
@@ -56,7 +75,8 @@ class SceneBacklog:
         self._cameras: set[str] = set()
         self._waiting_bytes: Counter[str] = Counter()
         # The last on each topic that has spoken, by its field of a batch. Saying it again changes nothing.
-        self._last: dict[str, bytes | Loss | None] = {}
+        self._last: dict[str, bytes | Stated | Loss | None] = {}
+        self._task: Stated | None = None  # the last
 
     @property
     def since(self) -> float:
@@ -80,10 +100,22 @@ class SceneBacklog:
     def has_finished(self, number: int) -> bool:
         return self._finished >= number
 
-    def add_written(self, message: bytes, arrived: float) -> None:
+    def add_written(self, message: bytes | Stated, arrived: float) -> None:
         if message != self._last.get("written"):
             self._last["written"] = self._gathering.written = message
+            self._gathering.task_is_newer = False
             self.ask(arrived)
+
+    def add_task(self, scene: Stated, arrived: float) -> None:
+        self._task = self._gathering.task = scene
+        self._gathering.task_is_newer = True
+        if "written" in self._last:  # to repeat where its objects stand is news again
+            self._last["written"] = None
+        self.ask(arrived)
+
+    def let_go(self, now: float) -> None:
+        self._gathering.has_let_go = True
+        self.ask(now)
 
     def add_markers(self, message: bytes | Loss, arrived: float, topic: MarkerTopic = "markers") -> None:
         if message == self._last.get(topic) and topic != "moveit":  # there a diff may append
@@ -138,6 +170,8 @@ class SceneBacklog:
         batch = self._gathering
         if "written" in self._last and batch.written is None:
             self._last["written"] = batch.written = loss
+        if self._task is not None and batch.task is None:
+            batch.task = loss
         for frame in self._cameras:
             batch.clouds.setdefault(frame, loss)
         for topic in ("markers", "objects", "moveit"):

@@ -17,14 +17,14 @@ from cml_robot.execution.run import Run
 from cml_robot.execution.stop import LEADS, Stop, stamped_stop, unstamped_stop
 from cml_robot.motion.braking import remainder
 
-_CONFIRMATION = 5.0  # s for a cancelled arm to rest, or for a gripper to finish after the arm
+_CONFIRMATION = 5.0  # s for a stopped goal to end, or for a gripper to finish after the arm
 _STILL = 5e-3  # rad or m; not every driver gives velocities
 _STILL_FOR = 0.3  # s
 _STALE_STOP = 0.04  # s after which a stop that has not left yet is computed again
 _COMPUTATIONS = 3  # of one stop, at most
 _DELIVERY = 0.03  # s for a new trajectory to be written and to reach the controller
 _DIVERGED = 0.01  # rad or m by which the arm is nearer to one path than to another
-_MOST_STOPS = len(LEADS) + 1
+_MOST_GOALS = len(LEADS) + 1  # for one stop; then the goal is cancelled
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Supervisor:
         self._unannounced_stop_at: float | None = None
         self._stop: Stop | None = None  # the last one sent
         self._stops_sent = 0
+        self._has_cancelled = False
         self._states_are_false = False  # judged when the stop is first sent
         now = host.clock()
         stamp = self._controller_time(now) if may_splice else None
@@ -106,6 +107,7 @@ class Supervisor:
                 self._ended = self._has_stopped()
             except Exception as error:
                 self.reason += f"; the arm was not seen to stop: {self._host.explain(error)}"
+                self._cancel()
                 self._ended = True
         return self._ended
 
@@ -150,20 +152,15 @@ class Supervisor:
             return
         self.reason = reason
         self.may_go_on = may_go_on
-        controller = self._controller
-        if controller.goal_ended:
+        if self._controller.goal_ended:
             return
         self._states_are_false = self.run.states_jump()
-        # A cancelled controller holds the position that it measures. If that is false, it would throw the arm there.
-        if controller.has_goal and not self._states_are_false:
-            controller.cancel()
-        else:
-            try:
-                self._brake()
-            except CmlError as error:
-                self.reason += f"; no braking was sent: {error}"
-                controller.cancel()
-                return
+        try:
+            self._brake()
+        except CmlError as error:
+            self.reason += f"; no braking was sent: {error}"
+            self._cancel()
+            return
         self._unannounced_stop_at = self._host.clock()
 
     def announce_stop(self, seen: float) -> None:
@@ -185,6 +182,11 @@ class Supervisor:
         self.run.begin_stop(stop.trajectory, sent_at if stop.stamp is None else now)
         self._stop = stop
         self._stops_sent += 1
+
+    def _cancel(self) -> None:
+        if not self._has_cancelled:
+            self._has_cancelled = True
+            self._controller.cancel()
 
     def _controller_time(self, now: float) -> float | None:
         return self._arm.driver_time(now) if self._controller.stamps_joint_states else None
@@ -228,6 +230,8 @@ class Supervisor:
             return False
         self._work_gripper()
         fingers_are_right = self.run.check_fingers(self._fingers, now)
+        if self._fingers is not None and self._gripper is not None and self._gripper.must_grasp:
+            self.run.check_grasped(self._fingers)
         if is_at_end and not controller_finished and self.run.progress.overdue(now):
             raise ExecutionError("the arm is at the plan's end, but the controller gives no result")
         return is_at_end and controller_finished and fingers_are_right
@@ -257,7 +261,7 @@ class Supervisor:
             gripper.finished()  # raises if the last command failed
         for event in self.run.due_gripper_events():
             if gripper is not None:
-                gripper.send(event.closes)
+                gripper.send(event.closes, self.run.expected_closure)
             self._host.announce("gripper_event", closes=event.closes, sent=gripper is not None)
 
     def _has_stopped(self) -> bool:
@@ -266,31 +270,47 @@ class Supervisor:
             self._stopping_since = now
             self._resting_place = self._arm.positions
             self._moved_at = now
+        controller = self._controller
+        is_overdue = now - self._stopping_since > _CONFIRMATION
+        if controller.goal_was_refused and not controller.goal_ended and not self._has_cancelled:
+            self._stop_again("the controller did not take the braking goal")
+            return False
+        if self._arm.stale(now) and controller.has_goal and not (controller.goal_ended or is_overdue):
+            return False  # only the goal's end now tells whether the stop arrived
         moves = self._watch_motion(now)
-        rests = self._arm.heard - self._moved_at > _STILL_FOR
-        if self._controller.has_goal:
-            return self._goal_has_stopped(rests, now - self._stopping_since)
-        if moves and self._needs_another_stop():
-            self._brake()
-            self._host.announce(
-                "stop_repeated", reason="the arm went on, so the stop was lost or came too late"
-            )
+        if moves and self._has_gone_on():
+            self._stop_again("the arm went on, so the stop was lost or came too late")
             return False
         # An arm that is off the path never reaches the stop's end, so resting is enough.
         progress = self.run.progress
-        return rests and now - progress.began > progress.trajectory.duration
+        rests = self._arm.heard - self._moved_at > _STILL_FOR
+        is_over = rests and (self._stop is None or now - progress.began > progress.trajectory.duration)
+        return self._goal_has_stopped(is_over, is_overdue) if controller.has_goal else is_over
 
-    def _needs_another_stop(self) -> bool:
+    def _has_gone_on(self) -> bool:
         # A stop starts where the arm is reported to be, so false states would lead it on, stop by stop.
-        if self._stop is None or self._states_are_false or self._stops_sent >= _MOST_STOPS:
+        if self._stop is None or self._states_are_false or self._has_cancelled:
             return False
         return self._stop.was_missed(self.run, self._arm)
 
-    def _goal_has_stopped(self, rests: bool, waited: float) -> bool:
+    def _stop_again(self, reason: str) -> None:
+        """By topic there is nothing to do but brake again. A goal can be cancelled, as the last resort."""
+        if self._controller.has_goal and self._stops_sent >= _MOST_GOALS:
+            self._cancel()
+            self._host.announce("stop_repeated", reason=f"{reason}, so its goal is cancelled")
+        else:
+            self._brake()
+            self._host.announce("stop_repeated", reason=reason)
+
+    def _goal_has_stopped(self, is_over: bool, is_overdue: bool) -> bool:
         goal_ended = self._controller.goal_ended
-        if rests and goal_ended:
+        if is_over and goal_ended:
             return True
-        if waited > _CONFIRMATION:
+        # A controller that is paused, or short of its tolerance, would finish the braking whenever it can.
+        # A cancelled one holds the position that it measures, so that must not be false.
+        if is_over and not self._states_are_false:
+            self._cancel()
+        if is_overdue:
             raise ExecutionError("it still moves" if goal_ended else "the controller did not end its goal")
         return False
 

@@ -59,7 +59,11 @@ class StepFile:
 
 @dataclass(frozen=True, eq=False)
 class TaskFile:
-    """A task file's contents. Without ``steps`` in the file, it is one step."""
+    """A task file's contents. Without ``steps`` in the file, it is one step.
+
+    Attributes:
+        says_holding: Whether the file tells what the hand holds, even if that is nothing.
+    """
 
     where: str
     robot: Robot
@@ -67,6 +71,7 @@ class TaskFile:
     start: Array | None
     steps: Sequence[StepFile]
     has_steps: bool
+    says_holding: bool
 
     @property
     def demonstrations(self) -> list[Demonstration]:
@@ -134,8 +139,15 @@ class _TakeReader:
         return CollisionChecker(self.robot, self._scene)
 
 
-def read_task_file(path: str | Path, load_prior: PriorLoader) -> TaskFile:
-    """Read and check a task file. ``load_prior`` returns a skill's prior, or None if it has none."""
+def read_task_file(
+    path: str | Path, load_prior: PriorLoader, running_robot: Callable[[], Robot] | None = None
+) -> TaskFile:
+    """Read and check a task file.
+
+    Args:
+        load_prior: Returns a skill's prior, or None if it has none.
+        running_robot: Gives the robot of a file that names none.
+    """
     path = Path(path)
     where = str(path)
     folder = path.parent
@@ -144,14 +156,16 @@ def read_task_file(path: str | Path, load_prior: PriorLoader) -> TaskFile:
         raise InputError(f"{where}: the file is empty; a task needs 'robot', and 'demonstrations' or 'skill'")
     given = Fields(content, where, _KEYS)
     scene = scene_from_dict({key: given[key] for key in SCENE_KEYS if key in given}, where, folder)
-    robot = _robot(given, folder)
+    robot = _robot(given, folder, running_robot)
     start = None
     if "start" in given:
         start = _joints(Fields(given["start"], f"{where}: start", ["joints"]), robot)
     motions = _steps(given) if "steps" in given else [given]
     reader = _TakeReader(robot, scene, start)
     steps = [_step(motion, folder, reader, load_prior) for motion in motions]
-    return TaskFile(where, robot, scene, start, steps, has_steps="steps" in given)
+    return TaskFile(
+        where, robot, scene, start, steps, has_steps="steps" in given, says_holding="holding" in given
+    )
 
 
 def _steps(given: Fields) -> list[Fields]:
@@ -241,11 +255,15 @@ def _text(given: Fields, key: str) -> str:
     return value
 
 
-def _robot(given: Fields, folder: Path) -> Robot:
+def _named_robot(given: Fields, folder: Path) -> Robot:
     name = _text(given, "robot")
     is_profile_name = Path(name).name == name and not Path(name).suffix
     with located(f"{given.where}: robot"):
-        robot = Robot.load(name if is_profile_name else folder / os.path.expanduser(name))
+        return Robot.load(name if is_profile_name else folder / os.path.expanduser(name))
+
+
+def _robot(given: Fields, folder: Path, running_robot: Callable[[], Robot] | None) -> Robot:
+    robot = _named_robot(given, folder) if "robot" in given or running_robot is None else running_robot()
     where = f"{given.where}: holding"
     held = [
         shape_from_dict(item, f"{where}[{index}]", folder)

@@ -41,6 +41,12 @@ class Grasp:
     uncertainty: float = 0.0
 
     @property
+    def closure(self) -> float:
+        """The likeliest of ``closures``: where the fingers just touch it."""
+        widest, narrowest = self.closures
+        return max(widest, (widest + narrowest - _SQUEEZE) / 2)
+
+    @property
     def padding(self) -> float:
         """By how much the shape is grown while it is carried, m."""
         return self.shift + self.uncertainty

@@ -27,6 +27,8 @@ def change_scene(run, scene, reached=None, holding=()):
 class Fingers:
     """A Panda's gripper, whose fingers move at ``speed`` m/s and come to rest at ``grasping`` m when they close."""
 
+    must_grasp = True
+
     def __init__(self, position=0.04, grasping=0.015, speed=0.05):
         self.position = position
         self.target = position
@@ -37,7 +39,7 @@ class Fingers:
         self.state = ArmState(["panda_finger_joint1"], FINGER_TIMEOUT)
         self._reported = 0.0
 
-    def send(self, closes):
+    def send(self, closes, closure=None):
         self.commands.append(closes)
         self.target = self.grasping if closes else 0.04
 
@@ -75,6 +77,9 @@ class Bench:
         self.offset = 0.0  # of the reported positions
         self.silent = False
         self.failure = ""
+        self.refusals = 0  # of the next goals
+        self.goal_was_refused = False
+        self.cancellations = 0
         self.now = 0.0
         self.events = []
         self.sent = []
@@ -99,17 +104,24 @@ class Bench:
 
     @property
     def goal_ended(self):
-        has_played = not self._under_way and self._scaled_time >= self._model.end
+        has_played = (
+            all(message[0] == np.inf for message in self._under_way) and self._scaled_time >= self._model.end
+        )
         return self.has_goal and (has_played or bool(self.failure))
 
     def send(self, trajectory, stamp=None):
         delay = self.delays.pop(0) if self.delays else 0.0
         self.sent.append(trajectory)
+        self.goal_was_refused = self.refusals > 0
+        if self.goal_was_refused:
+            self.refusals -= 1
+            return self.now
         self._under_way.append((self.now + delay, trajectory, stamp))
         self._deliver()
         return self.now
 
     def cancel(self):
+        self.cancellations += 1
         self._model.hold(self.position + self.offset, self._scaled_time)
 
     def finished(self):

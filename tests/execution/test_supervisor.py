@@ -21,12 +21,14 @@ both_interfaces = pytest.mark.parametrize("interface", ["topic", "action"])
 
 
 class Fingers:
+    must_grasp = True
+
     def __init__(self, failure=""):
         self.commands = []
         self.is_done = True
         self._failure = failure
 
-    def send(self, closes):
+    def send(self, closes, closure=None):
         self.commands.append(closes)
         self.is_done = False
 
@@ -85,7 +87,8 @@ def test_a_stop_is_sent_and_announced_once(panda, interface):
     assert bench.events == [
         {"event": "stop_sent", "reason": "asked", "latency_s": 0.01, "interface": interface}
     ]
-    assert len(bench.sent) == (2 if interface == "topic" else 1)
+    assert len(bench.sent) == 2
+    assert not bench.cancellations
     certify(panda, bench.sent[-1], bench.supervisor.run.plan.scene)
 
 
@@ -131,9 +134,10 @@ def test_a_late_stop_joins_the_motion_at_any_pace_and_on_any_clock(panda, pace, 
     assert abs(bench.steps[-1]) < step
 
 
+@both_interfaces
 @pytest.mark.parametrize("delay", [0.2, 0.5, np.inf])
-def test_a_stop_that_is_far_too_late_or_lost_is_replaced(panda, delay):
-    bench = under_way(panda)
+def test_a_stop_that_is_far_too_late_or_lost_is_replaced(panda, delay, interface):
+    bench = under_way(panda, interface=interface)
     bench.delays = [delay, 0.05]
     bench.stop()
     assert stopped_short(bench)
@@ -238,8 +242,27 @@ def test_a_controller_that_gives_up_ends_the_run_and_is_sent_nothing_more(panda)
     assert (bench.supervisor.reason, bench.events, len(bench.sent)) == (bench.failure, [], 1)
 
 
+def test_a_stop_by_topic_is_repeated_however_often_it_is_lost(panda):
+    bench = Bench(Run(panda, turn(panda), 0.2))
+    bench.run_for(5.0)
+    bench.delays = [np.inf] * 6
+    bench.stop()
+    assert bench.run_for(8.0) and bench.position[0] < bench.sent[0].positions[-1, 0] - 0.1
+    assert len(bench.sent) == 8
+
+
+@pytest.mark.parametrize(("refusals", "cancellations"), [(1, 0), (9, 1)])
+def test_a_goal_is_cancelled_only_if_no_braking_goal_is_taken(panda, refusals, cancellations):
+    bench = under_way(panda, interface="action")
+    bench.refusals = refusals
+    bench.stop()
+    assert stopped_short(bench)
+    assert bench.cancellations == cancellations
+
+
 def test_a_cancellation_that_is_ignored_is_not_taken_for_a_stop(panda):
     bench = under_way(panda, interface="action", pace=0.2)
+    bench.refusals = 9
     bench.cancel = lambda: None
     bench.stop()
     assert bench.run_for(5.1)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import yaml
+from geometry_msgs.msg import Point, Quaternion
 from std_msgs.msg import String
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.demo.pick import TABLE, PickLayout
 from cml_robot.demos.demonstration import Demonstration
-from cml_robot.ros.conversions.markers import pose_marker
 from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.scene.mappings import scene_to_dict
 from cml_robot.scene.scene import Scene
@@ -35,6 +35,13 @@ def ball(position, diameter=0.06, **fields):
     marker.pose.position.x, marker.pose.position.y, marker.pose.position.z = map(float, position)
     marker.scale.x = marker.scale.y = marker.scale.z = diameter
     return MarkerArray(markers=[marker])
+
+
+def pose_marker(thing):
+    marker = Marker(ns=thing.name, type=Marker.ARROW)
+    marker.pose.position = Point(**dict(zip("xyz", thing.position)))
+    marker.pose.orientation = Quaternion(**dict(zip("xyzw", thing.orientation)))
+    return marker
 
 
 def succeeds(answer):

@@ -18,7 +18,7 @@ _PATIENCE = 6.0  # s between asking a node to end and killing it
 def require_ros() -> None:
     if importlib.util.find_spec("rclpy") is None:
         raise CmlError(
-            "This command needs ROS 2. Source your ROS installation, or, on a machine without one, "
+            "This needs ROS 2. Source your ROS installation, or, on a machine without one, "
             "install this package with its extra 'ros'."
         )
 

@@ -93,6 +93,7 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
         Setting("gripper_closed", EXECUTOR, Number(), "Position of the closed gripper, m or rad."),
         Setting("gripper_effort", EXECUTOR, Number(), "The effort to command, N."),
         Setting("gripper_settle", EXECUTOR, ZERO_OR_MORE, "Seconds for the gripper to settle."),
+        Setting("require_grasp", EXECUTOR, Switch(), "A gripper that closes on air fails the run."),
     ),
     "Scene": (
         Setting("frames", EXECUTOR + ADAPTATION, Yaml(), "Fixed frames: {NAME: {parent, position, orientation}}."),

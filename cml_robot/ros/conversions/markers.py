@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from geometry_msgs.msg import Point, Quaternion, Vector3
+from geometry_msgs.msg import Vector3
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
@@ -116,14 +116,6 @@ def object_from_marker(marker: Marker, frames: Frames) -> list[SceneObject]:
             return [SceneObject(marker.ns, *pose)]
         shape = _shape(marker, pose, marker.ns, f"{_SHAPE_TYPES} or ARROW")
         return [SceneObject(marker.ns, *pose, shape=shape)]
-
-
-def pose_marker(thing: SceneObject) -> Marker:
-    """An object's pose in the base frame, without its shape."""
-    marker = Marker(ns=thing.name, type=Marker.ARROW)
-    marker.pose.position = Point(**dict(zip("xyz", thing.position)))
-    marker.pose.orientation = Quaternion(**dict(zip("xyzw", thing.orientation)))
-    return marker
 
 
 def _pose(marker: Marker, frames: Frames) -> _Pose:

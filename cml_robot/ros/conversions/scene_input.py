@@ -11,6 +11,7 @@ import yaml
 from visualization_msgs.msg import Marker, MarkerArray
 
 from cml_robot.errors import InputError
+from cml_robot.execution.scene_backlog import Loss, Stated
 from cml_robot.geometry.shapes import Shape
 from cml_robot.planning.task_file import OPTION_KEYS
 from cml_robot.ros.conversions.formats import Setup
@@ -35,6 +36,9 @@ class SceneInput:
         self._obstacles = MarkerSet(names.OBSTACLES, "obstacle", frames, obstacle_from_marker)
         self._tracked = MarkerSet(names.OBJECTS, "object", frames, object_from_marker)
         self._written: Setup | InputError = Setup(Scene())
+        self._task: Setup | InputError | None = None  # the scene of a client's last task
+        self._task_is_newer = False
+        self._has_written = False
         self._marker_options = MarkerOptions()
         self._put_down: dict[str, SceneObject] = {}  # by a job, and not reported since
         self._in_hand = ""  # the object that a job did not let go of
@@ -51,6 +55,7 @@ class SceneInput:
     def apply_yaml(self, text: str) -> None:
         """Replace the earlier YAML."""
         where = f"/{names.SCENE}"
+        self._has_written = True
         try:
             given = Fields(load_yaml(text, where), where, (*SCENE_KEYS, "holding", "markers", *OPTION_KEYS))
             self._marker_options = MarkerOptions.read(given.get("markers", {}), f"{where}: markers")
@@ -61,10 +66,31 @@ class SceneInput:
         except Exception as error:  # whatever went wrong, the earlier YAML no longer holds
             self._written = InputError(f"{where}: {error!r}")
             return
-        if "holding" in given:
+        self._task_is_newer = False
+        self._believe(self._written, says_holding="holding" in given)
+
+    def apply_stated(self, stated: Stated) -> None:
+        """Replace the earlier YAML by a client's scene."""
+        self._has_written = True
+        self._marker_options = MarkerOptions()
+        self._written = _read_stated(stated, "the client's scene")
+        self._task_is_newer = False
+        if isinstance(self._written, Setup):
+            self._believe(self._written, stated.says_holding)
+
+    def apply_task(self, stated: Stated | Loss) -> None:
+        """Replace the scene of the last task. It adds to all others."""
+        self._task = _read_stated(stated, "the task's scene")
+        self._task_is_newer = True
+        if isinstance(stated, Stated) and isinstance(self._task, Setup):
+            self._believe(self._task, stated.says_holding)
+
+    def _believe(self, setup: Setup, says_holding: bool) -> None:
+        """What a user has just said outweighs where the last job left things."""
+        if says_holding:
             self._in_hand = ""
         tracked = {thing.name for thing in self._tracked if isinstance(thing, SceneObject)}
-        for thing in self._written.scene.objects:
+        for thing in setup.scene.objects:
             if thing.name not in tracked:
                 self._put_down.pop(thing.name, None)
 
@@ -90,7 +116,7 @@ class SceneInput:
 
         A marker gives the pose of the YAML's object of its name, and its shape unless the YAML has one.
         """
-        (written,) = _understood([self._written])
+        written = self._stated()
         objects = {thing.name: thing for thing in written.scene.objects}
         tracked: set[str] = set()
         for report in _understood(self._tracked):
@@ -115,11 +141,12 @@ class SceneInput:
             return ""
         return (
             f"the last run may have left {self._in_hand} in the hand; call /{names.RESUME}, or say on /{names.SCENE} "
-            "what the hand is 'holding', or 'holding: []' if it is empty, and where the objects are"
+            "or in the task what the hand is 'holding', or 'holding: []' if it is empty, and where the objects are"
         )
 
     def horizons(self) -> dict[str, float]:
         """For each topic that describes obstacles, the least of their horizons, s."""
+        # A task cannot be sent again during its run, so its obstacles' horizons are only noted in the plan.
         (written,) = _understood([self._written])
         by_topic = {names.SCENE: written.scene.fixed_obstacles, names.OBSTACLES: self._markers()}
         return {
@@ -127,13 +154,25 @@ class SceneInput:
             for topic, shapes in by_topic.items()
         }
 
+    def _stated(self) -> Setup:
+        """The YAML together with the task's scene."""
+        if self._task is None:
+            (written,) = _understood([self._written])
+            return written
+        written, task = _understood([self._written, self._task])
+        if not self._has_written:
+            return task
+        return replace(
+            _united(written, task) if self._task_is_newer else _united(task, written), options=written.options
+        )
+
     def _markers(self) -> list[Shape]:
         return [self._marker_options.apply(shape) for shape in _understood(self._obstacles)]
 
     def setup(self) -> Setup:
         """Raises ``InputError`` while any part is not understood."""
         _understood([self._written, *self._obstacles, *self._tracked])
-        (written,) = _understood([self._written])
+        written = self._stated()
         obstacles = [*written.scene.fixed_obstacles, *self._markers()]
         return replace(written, scene=replace(written.scene, obstacles=obstacles, objects=self.objects()))
 
@@ -150,6 +189,33 @@ def _read_setup(given: Fields) -> Setup:
     # They bear on planning alone, so they are judged there.
     options = {key: given[key] for key in OPTION_KEYS if key in given}
     return Setup(scene, holding, yaml.safe_dump(options) if options else "")
+
+
+def _read_stated(stated: Stated | Loss, what: str) -> Setup | InputError:
+    if isinstance(stated, Loss):
+        return InputError(f"{what}: {stated.cause}")
+    try:
+        return Setup.from_bytes(stated.data)
+    except InputError as error:
+        return InputError(f"{what}: {error}")
+
+
+def _united(older: Setup, newer: Setup) -> Setup:
+    """With the obstacles, regions and loads of both, the stricter limits, and the newer word on each object."""
+    first = older.scene
+    second = newer.scene
+    objects = {thing.name: thing for thing in (*first.objects, *second.objects)}
+    for thing in first.objects:
+        if objects[thing.name].shape is None:  # a pose alone does not take a shape out of the way
+            objects[thing.name] = thing.at(objects[thing.name].pose)
+    scene = Scene(
+        list(dict.fromkeys([*first.fixed_obstacles, *second.fixed_obstacles])),
+        max(first.clearance, second.clearance),
+        list(dict.fromkeys([*first.regions, *second.regions])),
+        min(first.risk, second.risk),
+        list(objects.values()),
+    )
+    return Setup(scene, tuple(dict.fromkeys([*older.holding, *newer.holding])))
 
 
 def _understood(parts: Iterable[Part | InputError]) -> list[Part]:

@@ -16,7 +16,7 @@ from visualization_msgs.msg import MarkerArray
 from cml_robot.errors import CmlError, InputError
 from cml_robot.execution.joint_history import JointHistory
 from cml_robot.execution.path_proof import PathProof
-from cml_robot.execution.scene_backlog import Batch, Loss
+from cml_robot.execution.scene_backlog import Batch, Loss, Stated
 from cml_robot.geometry.shapes import Shape
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions.cloud_input import CloudInput, CloudRules
@@ -60,9 +60,8 @@ class SceneSources:
         refused: dict[str, str] = {}
         for data in batch.transforms:
             refused |= add_transforms(self._frames, deserialize_message(data, TFMessage))
-        written = [] if batch.written is None else [batch.written]
+        self._apply_statements(batch)
         topics: list[tuple[Any, Any, Any, Any]] = [
-            (written, String, lambda message: given.apply_yaml(message.data), given.lose_yaml),
             (batch.markers, MarkerArray, given.apply_markers, given.lose_markers),
             (batch.objects, MarkerArray, given.apply_objects, given.lose_objects),
         ]
@@ -84,6 +83,24 @@ class SceneSources:
                 self._seen.apply(frame, message, joints)
         self._seen.keep_only(cameras)
         return refused
+
+    def _apply_statements(self, batch: Batch) -> None:
+        """The YAML and the task, in their order: the later one says where an object stands."""
+        given = self.given
+        if batch.task is not None and not batch.task_is_newer:
+            given.apply_task(batch.task)
+        if isinstance(batch.written, Stated):
+            given.apply_stated(batch.written)
+        elif batch.written is not None:
+            message = _deserialised(batch.written, String)
+            if isinstance(message, Loss):
+                given.lose_yaml(message.cause)
+            else:
+                given.apply_yaml(message.data)
+        if batch.task is not None and batch.task_is_newer:
+            given.apply_task(batch.task)
+        if batch.has_let_go:
+            given.apply_job(put_down=(), in_hand="")
 
     def end_job(self, proof: PathProof, stage: int) -> None:
         """Take in where a job has left its objects, by the ``stage`` that it got to."""

@@ -56,9 +56,7 @@ def watch_arm(node: CmlNode, robot: Robot, fingers: ArmState | None = None) -> A
 
     def receive(data: bytes, info: Mapping[str, Any]) -> None:
         throttle.spend()
-        if len(data) > _LARGEST_STATE:
-            raise InputError(f"it is larger than {_LARGEST_STATE >> 10} KiB")
-        message = deserialize_message(data, JointState)
+        message = _joint_state(data)
         arrived = arrival(info)
         now = time.monotonic()
         state.queued = max(0.0, now - arrived)
@@ -74,7 +72,31 @@ def watch_arm(node: CmlNode, robot: Robot, fingers: ArmState | None = None) -> A
     # Best effort matches every publisher.
     qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
     node.subscribe_raw(JointState, names.JOINT_STATES, receive, qos, callback_group=throttle)
+    if fingers is not None and (topic := gripper_topic(node)):
+        _watch_fingers(node, fingers, topic, qos)
     return state
+
+
+def gripper_topic(node: CmlNode) -> str:
+    """Declare the parameter that names a further topic of joint states, and return it."""
+    return node.setting("gripper_states", "", "Topic of the fingers' joint states, if it is not the arm's")
+
+
+def _watch_fingers(node: CmlNode, fingers: ArmState, topic: str, qos: QoSProfile) -> None:
+    throttle = _Throttle(node)
+
+    def receive(data: bytes, _: Mapping[str, Any]) -> None:
+        throttle.spend()
+        message = _joint_state(data)
+        fingers.update(message.name, message.position, message.velocity, time.monotonic())
+
+    node.subscribe_raw(JointState, topic, receive, qos, callback_group=throttle)
+
+
+def _joint_state(data: bytes) -> Any:
+    if len(data) > _LARGEST_STATE:
+        raise InputError(f"it is larger than {_LARGEST_STATE >> 10} KiB")
+    return deserialize_message(data, JointState)
 
 
 def clock_mismatch(node: CmlNode, state: ArmState) -> str:

@@ -25,8 +25,9 @@ except ImportError:
     control_actions = None  # type: ignore[assignment,unused-ignore]
 
 SIMULATOR = "cml_simulator"
-_DISCOVERY = 3.0  # s
+DISCOVERY = 3.0  # s
 _ANSWER = 5.0  # s for a controller to accept or reject a goal
+_PROMPT_ANSWER = 0.5  # s after which a braking goal counts as lost
 _GUID_PREFIX = 12  # bytes of a DDS endpoint's id that name its participant, of which ROS has one a process
 _RESULT_CODES = {
     -1: "INVALID_GOAL: the goal is invalid, or another one replaced it",
@@ -61,6 +62,11 @@ class Goal:
     def ended(self) -> bool:
         return self.rejected or self.result is not None
 
+    @property
+    def was_refused(self) -> bool:
+        """Whether it was rejected, or has had no answer for longer than a stop may wait."""
+        return self.rejected or (self._handle is None and time.monotonic() - self.sent > _PROMPT_ANSWER)
+
     def cancel(self) -> None:
         """Now, or as soon as the goal is accepted."""
         self._cancelled = True
@@ -89,15 +95,24 @@ class Goal:
 class Channel:
     """A controller's action and topic. ``connect`` picks one, which then serves for the whole run."""
 
-    def __init__(self, node: CmlNode, controller: str, action: str, kind: str, simulated: bool) -> None:
+    def __init__(self, node: CmlNode, controller: str, action: str, simulated: bool) -> None:
         self.interface = "topic"
         self.goal: Goal | None = None
         self._node = node
         self._simulated = simulated
         self._publisher = node.create_publisher(JointTrajectory, f"{controller}/joint_trajectory", 10)
         self._action = node.resolve_topic_name(f"{controller}/{action}")
-        self._kind: Any = getattr(control_actions, kind, None)
-        self._client: Any = ActionClient(node, self._kind, self._action) if self._kind else None
+        self._kind: Any = None
+        self._client: Any = None
+
+    def _use_action(self, kind: str) -> None:
+        """Speak the action as this type of ``control_msgs``, if that is installed."""
+        wanted = getattr(control_actions, kind, None)
+        if wanted is not self._kind:
+            if self._client is not None:
+                self._client.destroy()
+            self._kind = wanted
+            self._client = ActionClient(self._node, wanted, self._action) if wanted else None
 
     async def connect(self, interface: str) -> None:
         self.goal = None
@@ -108,9 +123,9 @@ class Channel:
             ways["topic"] = self._publisher.topic_name, self._publisher.get_subscription_count
         for way, (_, ready) in ways.items():
             self.interface = way
-            if await self._node.until(ready, _DISCOVERY):
+            if await self._node.until(ready, DISCOVERY):
                 # An endpoint is discovered before the name of its node.
-                await self._node.until(lambda: not any("UNKNOWN" in n for n in self._strangers()), _DISCOVERY)
+                await self._node.until(lambda: not any("UNKNOWN" in n for n in self._strangers()), DISCOVERY)
                 return
         raise NotReady(f"no controller listens on {' or '.join(name for name, _ in ways.values())}")
 
@@ -150,7 +165,8 @@ class ArmChannel(Channel):
     """A joint_trajectory_controller, as the supervisor's ``Controller``."""
 
     def __init__(self, node: CmlNode, controller: str, simulated: bool) -> None:
-        super().__init__(node, controller, "follow_joint_trajectory", "FollowJointTrajectory", simulated)
+        super().__init__(node, controller, "follow_joint_trajectory", simulated)
+        self._use_action("FollowJointTrajectory")
         self.following_error: float | None = None  # the largest in the action's feedback, rad or m
         self.stamps_joint_states = False
         self._replaced: list[Goal] = []  # one goes on if its successor is rejected
@@ -163,6 +179,10 @@ class ArmChannel(Channel):
     @property
     def goal_ended(self) -> bool:
         return self.goal is not None and all(goal.ended for goal in (*self._replaced, self.goal))
+
+    @property
+    def goal_was_refused(self) -> bool:
+        return self.goal is not None and self.goal.was_refused
 
     async def connect(self, interface: str) -> None:
         await super().connect(interface)

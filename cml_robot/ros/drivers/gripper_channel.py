@@ -1,23 +1,27 @@
-"""Gripper events, as a GripperCommand goal or a one-point trajectory."""
+"""Gripper events for fingers: a ParallelGripperCommand goal, a GripperCommand goal or a one-point trajectory."""
 
 from __future__ import annotations
 
 import math
 import time
+from typing import Any
 
 from action_msgs.msg import GoalStatus
 from rclpy.duration import Duration
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from cml_robot.errors import ExecutionError
-from cml_robot.robot.gripper import Gripper
-from cml_robot.robot.robot import Robot
-from cml_robot.ros.drivers.commanding import Channel, Goal
+from cml_robot.ros.drivers.commanding import DISCOVERY, Channel, Goal, control_actions
+from cml_robot.ros.drivers.gripper_settings import GripperSettings
 from cml_robot.ros.runtime.node import CmlNode
 
+RESULT_TIMEOUT = 5.0  # s for a command to end; no more than the supervisor waits after the arm has arrived
 _STROKE = 0.8  # share of the arm's rest, and of a second at most
-_RESULT = 5.0  # s for a goal to end; no more than the supervisor waits after the arm has arrived
 _OPEN_ENOUGH = 0.1  # share of the travel by which an end stop may come early
+# A Franka Hand refuses a width beyond the one that its homing measured, which may be just below the model's.
+_SHORT_OF_THE_STOP = 0.025  # share of the travel
+_PARALLEL = "ParallelGripperCommand"
+_PLAIN = "GripperCommand"
 
 
 class GripperChannel(Channel):
@@ -27,38 +31,44 @@ class GripperChannel(Channel):
         wait: For how long the arm rests at an event, s. A stroke by topic fits into that.
     """
 
-    def __init__(self, node: CmlNode, robot: Robot, controller: str, simulated: bool) -> None:
-        action = node.setting("gripper_action", "gripper_cmd", "The gripper controller's GripperCommand")
-        super().__init__(node, controller, action, "GripperCommand", simulated)
-        self._joint = node.setting("gripper_joint", next(iter(robot.held_joints), ""), "The joint to command")
-        held = float(robot.held_joints.get(self._joint, 0.0))
-        opened, closed = _ends(robot.gripper, self._joint) or (held, 0.0)
-        self._open = node.setting("gripper_open", opened, "Position of the open gripper, m or rad")
-        self._closed = node.setting("gripper_closed", closed, "Position of the closed gripper, m or rad")
-        self._effort = node.setting("gripper_effort", 20.0, "max_effort of a GripperCommand, N")
+    def __init__(self, node: CmlNode, settings: GripperSettings, simulated: bool) -> None:
+        super().__init__(node, settings.controller, settings.action, simulated)
+        self._settings = settings
         self._closing = False
         self.wait = 1.0
+        self.must_grasp = True
 
-    async def connect(self, interface: str) -> None:
-        if self._open == self._closed or not math.isfinite(self._open - self._closed):
+    def check_blind_closing(self) -> None:
+        """Raise ``ExecutionError`` unless it can close on an object whose shape is unknown."""
+        settings = self._settings
+        if settings.kind == "width" and settings.ends is not None and settings.closed == settings.ends[1]:
+            raise ExecutionError(
+                "this gripper must be told the width of what it grasps, and the plan closes on no known shape; "
+                "give the object a shape, or set gripper_closed to where each finger meets it"
+            )
+
+    async def connect(self, interface: str = "auto") -> None:
+        """A gripper's driver has one way to it, whichever the arm is commanded by."""
+        settings = self._settings
+        if settings.opened == settings.closed or not math.isfinite(settings.opened - settings.closed):
             raise ExecutionError("set gripper_open and gripper_closed to the gripper's two positions")
-        await super().connect(interface)
-        if self.interface == "topic" and not self._joint:
+        if interface != "topic" and control_actions is not None:
+            await self._node.until(lambda: self._served_type() or self._has_only_a_topic(), DISCOVERY)
+            self._choose_action()
+        await super().connect("topic" if self._client is None else interface)
+        if self.interface == "topic" and not settings.joint:
             raise ExecutionError("set gripper_joint to the joint that the gripper's controller moves")
 
-    def send(self, closes: bool) -> None:
+    def send(self, closes: bool, closure: float | None = None) -> None:
         self.check_receivers()
         self._closing = closes
-        position = self._closed if closes else self._open
+        position = self._target(closes, closure)
         if self.interface == "action":
-            goal = self._kind.Goal()
-            goal.command.position = position
-            goal.command.max_effort = self._effort
-            self.goal = Goal(self._client, goal)
+            self.goal = Goal(self._client, self._goal(position))
         else:
             stroke = Duration(seconds=_STROKE * min(self.wait, 1.0)).to_msg()
             point = JointTrajectoryPoint(positions=[position], time_from_start=stroke)
-            self._publisher.publish(JointTrajectory(joint_names=[self._joint], points=[point]))
+            self._publisher.publish(JointTrajectory(joint_names=[self._settings.joint], points=[point]))
 
     def finished(self) -> bool:
         """Whether the last command has ended. Raises ``ExecutionError`` if it failed."""
@@ -67,25 +77,67 @@ class GripperChannel(Channel):
         self.goal.check_alive("the gripper")
         answer = self.goal.result
         if answer is None:
-            if time.monotonic() - self.goal.sent > _RESULT:
-                raise ExecutionError(f"the gripper gave no result in {_RESULT:g} s")
+            if time.monotonic() - self.goal.sent > RESULT_TIMEOUT:
+                raise ExecutionError(f"the gripper gave no result in {RESULT_TIMEOUT:g} s")
             return False
-        result = answer.result
-        done = answer.status == GoalStatus.STATUS_SUCCEEDED
-        # A controller's allow_stalling decides whether it calls a stall a success or an abort.
-        if self._closing:
-            done = done or result.stalled  # the fingers hold something
-        elif result.stalled and not result.reached_goal:
-            done = done and abs(result.position - self._open) <= _OPEN_ENOUGH * abs(self._open - self._closed)
-        if not done:
-            verb = "close" if self._closing else "open"
-            raise ExecutionError(f"the gripper failed to {verb}; it is at {result.position:.3f}")
+        self._judge(answer.result, has_succeeded=answer.status == GoalStatus.STATUS_SUCCEEDED)
         return True
 
+    def _served_type(self) -> str:
+        """Both types go by one name, and only a server publishes the feedback."""
+        for server in self._node.get_publishers_info_by_topic(f"{self._action}/_action/feedback"):
+            return str(server.topic_type).rpartition("/")[2].removesuffix("_FeedbackMessage")
+        return ""
 
-def _ends(gripper: Gripper, joint: str) -> tuple[float, float] | None:
-    """The open and the closed position of a joint, rad or m, if it moves the model's fingers."""
-    if not gripper.fingers or joint not in gripper.joint_names:
-        return None
-    index = gripper.joint_names.index(joint)
-    return float(gripper.opened[index]), float(gripper.closed[index])
+    def _has_only_a_topic(self) -> bool:
+        has_server = self._node.count_publishers(f"{self._action}/_action/status")
+        return bool(self._publisher.get_subscription_count() and not has_server)
+
+    def _choose_action(self) -> None:
+        served = self._served_type()
+        if served and (served not in (_PLAIN, _PARALLEL) or not hasattr(control_actions, served)):
+            raise ExecutionError(
+                f"{self._action} is a {served}, and a gripper needs a {_PLAIN}, "
+                f"or a {_PARALLEL} with a control_msgs that has one"
+            )
+        self._use_action(served)
+
+    def _target(self, closes: bool, closure: float | None) -> float:
+        settings = self._settings
+        if settings.kind != "width" or settings.ends is None:
+            return settings.closed if closes else settings.opened
+        opened, closed = settings.ends
+        if closes:
+            return settings.closed if closure is None else opened + closure * (closed - opened)
+        is_at_the_stop = settings.opened == opened
+        return opened + _SHORT_OF_THE_STOP * (closed - opened) if is_at_the_stop else settings.opened
+
+    def _goal(self, position: float) -> Any:
+        goal = self._kind.Goal()
+        if self._kind.__name__ == _PARALLEL:
+            goal.command.name = [self._settings.joint]
+            goal.command.position = [position]
+            goal.command.effort = [self._settings.effort]
+        else:
+            goal.command.position = position
+            goal.command.max_effort = self._settings.effort
+        return goal
+
+    def _judge(self, result: Any, has_succeeded: bool) -> None:
+        settings = self._settings
+        positions = result.state.position if self._kind.__name__ == _PARALLEL else [result.position]
+        position = next(iter(positions), math.nan)
+        # A controller's allow_stalling decides whether it calls a stall a success or an abort.
+        if self._closing:
+            has_succeeded = has_succeeded or result.stalled  # the fingers hold something
+        elif result.stalled and not result.reached_goal:
+            short = abs(position - settings.opened) / abs(settings.opened - settings.closed)
+            has_succeeded = has_succeeded and short <= _OPEN_ENOUGH
+        if has_succeeded:
+            return
+        if self._closing and settings.kind == "width":
+            raise ExecutionError(
+                f"the gripper grasped nothing of the expected width; it reports {position:.3f}"
+            )
+        verb = "close" if self._closing else "open"
+        raise ExecutionError(f"the gripper failed to {verb}; it is at {position:.3f}")

@@ -13,6 +13,7 @@ from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions.joint_log import JointLog
 from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.drivers.arm import gripper_topic
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import HEARTBEAT, is_best_effort, sender
 from cml_robot.ros.runtime.node import CmlNode, NotReady
@@ -37,6 +38,9 @@ class Recorder:
         self._most = node.setting("max_messages", MOST_MESSAGES, "Joint states in one recording, at most")
         self._topic = node.resolve_topic_name(names.JOINT_STATES)
         self._group = _Unserved()
+        fingers_topic = gripper_topic(node)
+        self._fingers_topic = node.resolve_topic_name(fingers_topic) if fingers_topic else self._topic
+        self._fingers_subscription: Any = None  # if their topic is not the arm's
         self._subscription: Any = None
         self._reliable = False
         self._log = JointLog(robot)
@@ -88,8 +92,19 @@ class Recorder:
             self._subscription = self._node.create_subscription(
                 JointState, names.JOINT_STATES, lambda _: None, qos, callback_group=self._group
             )
+            if self._fingers_topic != self._topic:
+                # Fingers change slowly, so a lost message does no harm.
+                qos = QoSProfile(depth=_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
+                self._fingers_subscription = self._node.create_subscription(
+                    JointState, self._fingers_topic, lambda _: None, qos, callback_group=self._group
+                )
             self._timer.reset()
-        return set(self._robot.joint_names) <= set(self._log.heard())
+        return set(self._robot.joint_names) <= set(self._log.heard()) and self._hears_fingers()
+
+    def _hears_fingers(self) -> bool:
+        if self._fingers_topic == self._topic:
+            return True
+        return not set(self._robot.gripper.joint_names or self._log.heard()).isdisjoint(self._log.heard())
 
     def _silence(self) -> str:
         publishers = self._publishers()
@@ -100,6 +115,9 @@ class Recorder:
             who = ", ".join(sorted({f"{p.node_name} ({p.topic_type})" for p in publishers}))
             return f"{self._topic} is silent: {who} sent nothing for {HEARTBEAT} s; is a simulation paused?"
         missing = [name for name in self._robot.joint_names if name not in heard]
+        if not missing:
+            fingers = " or ".join(self._robot.gripper.joint_names)
+            return f"{self._fingers_topic} (gripper_states) gives no position for {fingers}"
         return (
             f"{self._topic} gives no position for {', '.join(missing)}; it has {', '.join(heard) or 'none'}"
         )
@@ -107,7 +125,15 @@ class Recorder:
     def _take_messages(self) -> None:
         if self._subscription is None:
             return
-        handle = self._subscription.handle
+        self._take_from(self._subscription, counts_losses=True)
+        if self._fingers_subscription is not None:
+            self._take_from(self._fingers_subscription, counts_losses=False)
+        if self._log.messages > self._most:
+            self._unsubscribe()
+            self._node.announce("recording_overflowed", reason=self._too_long())
+
+    def _take_from(self, subscription: Any, counts_losses: bool) -> None:
+        handle = subscription.handle
         log = self._log
         with handle:
             for _ in range(_QUEUE):
@@ -117,17 +143,15 @@ class Recorder:
                 sent = info["source_timestamp"] / 1e9
                 received = info["received_timestamp"] / 1e9 or time.time()
                 log.add(message.name, message.position, seconds(message.header.stamp), sent, received)
-                publisher = sender(info) or (b"" if len(self._publishers()) == 1 else None)
-                log.count(publisher, info.get("publication_sequence_number"))
-        if log.messages > self._most:
-            self._unsubscribe()
-            self._node.announce("recording_overflowed", reason=self._too_long())
+                if counts_losses:
+                    publisher = sender(info) or (b"" if len(self._publishers()) == 1 else None)
+                    log.count(publisher, info.get("publication_sequence_number"))
 
     def _too_long(self) -> str:
         return f"the recording passed its limit of {self._most} messages (max_messages), and is not kept"
 
     def _unsubscribe(self) -> None:
         self._timer.cancel()
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-            self._subscription = None
+        for subscription in filter(None, (self._subscription, self._fingers_subscription)):
+            self._node.destroy_subscription(subscription)
+        self._subscription = self._fingers_subscription = None

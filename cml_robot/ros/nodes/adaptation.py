@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import gc
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import JointState
@@ -25,9 +26,11 @@ from cml_robot.robot.robot import Robot
 from cml_robot.ros.conversions import formats, messages
 from cml_robot.ros.conversions.frames import watch_frames
 from cml_robot.ros.conversions.rest_request import REFUSED, RestRequest
+from cml_robot.ros.conversions.tasks import tasks_from_fields
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.nodes.task_delivery import learner_topic
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.calls import Call, serve_calls
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
@@ -38,6 +41,13 @@ from cml_robot.util.arrays import Array
 from cml_robot.util.fields import Fields, load_yaml, located
 
 _PLANS_KEPT = 8
+
+
+class _Known(NamedTuple):
+    """A plan that may be gone on with. If it ``carries_goal``, a client's task gave that, and not the YAML."""
+
+    underway: Underway
+    carries_goal: bool
 
 
 class Adaptation(CmlNode):
@@ -53,6 +63,7 @@ class Adaptation(CmlNode):
         self._priors: dict[str, Prior] = {}
         self._goal: PoseStamped | JointState | None = None
         self._planning = False
+        self._told: set[str] = set()  # the notes on the takes of the last plan
         self._reference = Followed(self, names.REFERENCE)
         self._scene = Followed(self, names.KNOWN_SCENE)
         self._plan = Owned(self, names.CERTIFIED_PLAN, self._check_not_planning)
@@ -62,7 +73,7 @@ class Adaptation(CmlNode):
         )
         self.listen(PoseStamped, names.GOAL_POSE, self._receive_goal)
         self.listen(JointState, names.GOAL_JOINTS, self._receive_goal)
-        self._underway: dict[str, Underway] = {}  # the latest plans, by their trajectory's fingerprint
+        self._underway: dict[str, _Known] = {}  # the latest plans, by their trajectory's fingerprint
         self._goal_changed = self.create_publisher(Empty, names.GOAL_CHANGED, 10)
         self._rest = self.create_publisher(UInt8MultiArray, names.REST_PLANNED, 10)
         self.create_subscription(UInt8MultiArray, names.REST_WANTED, self._plan_rest, 10)
@@ -72,6 +83,7 @@ class Adaptation(CmlNode):
     async def start(self) -> None:
         self._plan.publish(Payload())
         await self.in_background(partial(warm_up, self._robot))
+        serve_calls(self, "adaptation", {"plan": self._answer_plan, "prior": self._answer_prior})
         gc.freeze()  # a full collection of all that was imported would hold up a plan for a moving arm
 
     def _receive_prior(self, message: UInt8MultiArray) -> None:
@@ -103,25 +115,33 @@ class Adaptation(CmlNode):
         payload = Payload.from_message(message)
         try:
             request = RestRequest.from_bytes(payload.data)
-            running = self._underway.get(request.trajectory)
-            if running is None:
-                raise NotReady("the adaptation node no longer knows the running plan; plan again")
-            self._remember(running)
+            known = self._underway.get(request.trajectory)
+            if known is None:
+                raise NotReady("the adaptation node did not make the running plan, or not lately; plan again")
+            self._remember(known)
+            running = known.underway
             setup = formats.Setup.from_bytes(request.situation)
-            goal = self._options(setup, running.task.robot).get("goal")
+            goal = self._goal_of(known, setup)
             budget = request.budget or self.get_parameter("budget").value
             go_on = partial(running.go_on, request.place, setup.scene, goal, budget)
             rest = await self.in_background(partial(go_on, is_asked_for=request.budget is None))
-            self._remember(rest)
+            self._remember(known._replace(underway=rest))
             answer = Payload(rest.plan.to_bytes(), payload.skill)
         except Exception as error:
             answer = Payload(self.explain(error).encode(), payload.skill + REFUSED)
         self._rest.publish(answer.to_message())
 
-    def _remember(self, underway: Underway) -> None:
-        fingerprint = underway.plan.trajectory.fingerprint
+    def _goal_of(self, known: _Known, setup: formats.Setup) -> Any:
+        """Where the rest of a plan is to end now."""
+        if not known.carries_goal:
+            return self._options(setup, known.underway.robot).get("goal")
+        newer = self._read_goal()
+        return known.underway.steps[-1].task.goal if newer is None else newer
+
+    def _remember(self, known: _Known) -> None:
+        fingerprint = known.underway.plan.trajectory.fingerprint
         others = [entry for entry in self._underway.items() if entry[0] != fingerprint]
-        self._underway = dict([*others, (fingerprint, underway)][-_PLANS_KEPT:])
+        self._underway = dict([*others, (fingerprint, known)][-_PLANS_KEPT:])
 
     async def _forget_goal(self) -> str:
         with contextlib.suppress(InputError):
@@ -134,13 +154,46 @@ class Adaptation(CmlNode):
             raise NotReady("a plan is being made")
 
     async def _serve_plan(self) -> str:
+        steps, result = await self._make_plan(self._steps_from_topics, self.get_parameter("budget").value)
+        return _plan_answer(result, steps[0].reference, self._untold(result, steps))
+
+    async def _answer_plan(self, call: Call) -> dict[str, Any]:
+        async def steps() -> list[Task]:
+            self._goal = None  # the task carries its own
+            setup = await self.in_background(partial(formats.Setup.from_bytes, call["setup"]))
+            robot = await self.in_background(partial(self._robot.holding, setup.holding))
+            start = await self._measured_start()
+            return await self.in_background(
+                partial(tasks_from_fields, call["steps"], robot, setup.scene, start)
+            )
+
+        budget = self.get_parameter("budget").value if call["budget"] is None else call["budget"]
+        await self._make_plan(steps, budget, call["seed"], carries_goal=True)
+        return {"plan": self._plan.payload.data}
+
+    async def _answer_prior(self, call: Call) -> dict[str, Any]:
+        prior = self._prior(call["skill"])
+        return {"prior": prior and prior.to_bytes()}
+
+    def _untold(self, result: Plan, steps: Sequence[Task]) -> list[str]:
+        """The plan's notes, less those on its takes that the last plan's answer gave already."""
+        told = self._told
+        self._told = {note for task in steps if task.reference for note in task.reference.notes}
+        return [note for note in result.notes if note not in told]
+
+    async def _make_plan(
+        self,
+        read_steps: Callable[[], Awaitable[list[Task]]],
+        budget: float,
+        seed: int = 0,
+        carries_goal: bool = False,
+    ) -> tuple[list[Task], Plan]:
         await self._check_not_planning()
         self._planning = True
         self._plan.publish(Payload())  # after a refusal, the older plan must not be run by mistake
         try:
-            task = await self._task()
-            budget = self.get_parameter("budget").value
-            planned = await self.in_background(partial(plan_steps, [task], budget))
+            steps = await read_steps()
+            planned = await self.in_background(partial(plan_steps, steps, budget, seed))
         except CmlError as error:
             spot = ("link", "obstacle", "time") if isinstance(error, PlanningError) else ()
             self.announce("plan_refused", reason=str(error), **{key: getattr(error, key) for key in spot})
@@ -148,7 +201,7 @@ class Adaptation(CmlNode):
         finally:
             self._planning = False
         result = planned.plan
-        self._remember(Underway.of(task, planned))
+        self._remember(_Known(Underway.of(steps, planned), carries_goal))
         self._plan.publish(Payload(result.to_bytes()))
         self._trajectory.publish(messages.trajectory_to_message(result.trajectory))
         duration = result.trajectory.duration
@@ -162,9 +215,14 @@ class Adaptation(CmlNode):
             notes=list(result.notes),
             **({"risk": asdict(result.risk)} if result.risk else {}),
         )
-        return _plan_answer(result, task.reference)
+        return steps, result
 
-    async def _task(self) -> Task:
+    async def _measured_start(self) -> Array:
+        await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)
+        self._arm.check_fresh(time.monotonic())
+        return self._arm.positions
+
+    async def _steps_from_topics(self) -> list[Task]:
         shown = await self._reference.current()
         await self.settle()
         known_scene = await self._scene.current()  # last, so that it is the newest
@@ -179,14 +237,12 @@ class Adaptation(CmlNode):
         with located(f"/{names.SCENE}: holding"):
             robot = await self.in_background(partial(self._robot.holding, setup.holding))
         options = self._options(setup, robot)
-        await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)
-        self._arm.check_fresh(time.monotonic())
         scene = setup.scene
-        return Task(
+        task = Task(
             robot,
             reference,
             scene.fixed_obstacles,
-            start=self._arm.positions,
+            start=await self._measured_start(),
             clearance=scene.clearance,
             prior=prior,
             regions=scene.regions,
@@ -194,6 +250,7 @@ class Adaptation(CmlNode):
             objects=scene.objects,
             **options,
         )
+        return [task]
 
     def _options(self, setup: formats.Setup, robot: Robot) -> dict[str, Any]:
         """Those for the motion, as ``Task`` takes them."""
@@ -223,7 +280,7 @@ def _meaning(goal: PoseStamped | JointState | None) -> object:
     return goal and (list(goal.name), list(goal.position))
 
 
-def _plan_answer(result: Plan, reference: Reference | None) -> str:
+def _plan_answer(result: Plan, reference: Reference | None, notes: Sequence[str]) -> str:
     """What the service says of a certified plan."""
     takes = len(reference.takes) if reference else 0
     clearance = lower_bound(float(result.certificate.clearance))
@@ -235,8 +292,7 @@ def _plan_answer(result: Plan, reference: Reference | None) -> str:
         answer += f", among {len(result.scene.objects)} object(s)"
     if result.risk:
         answer += f"; {risk_statement(result.risk)}"
-    reference_notes = reference.notes if reference else ()
-    return messages.with_warnings(answer, [*reference_notes, *result.notes])
+    return messages.with_warnings(answer, notes)
 
 
 def main() -> None:

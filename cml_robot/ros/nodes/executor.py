@@ -5,47 +5,43 @@ from __future__ import annotations
 import gc
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+import numpy as np
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
+from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import SetBool
 
-from cml_robot.errors import CmlError, ExecutionError, InputError
+from cml_robot.errors import CmlError, ExecutionError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.fingers import FINGER_TIMEOUT
-from cml_robot.execution.interlocks import check_start
-from cml_robot.execution.planned_objects import OBJECT_TOLERANCE
-from cml_robot.execution.run import MAX_DEVIATION, Run, checked_speed, warm_up
+from cml_robot.execution.interlocks import START_TOLERANCE, check_start
+from cml_robot.execution.run import Run, RunOptions, warm_up
 from cml_robot.execution.supervisor import Host, Supervisor
 from cml_robot.planning.going_on import Place
 from cml_robot.ros.drivers import arm
-from cml_robot.ros.drivers.commanding import ArmChannel, checked_interface
-from cml_robot.ros.drivers.gripper_channel import GripperChannel
+from cml_robot.ros.drivers.commanding import ArmChannel
+from cml_robot.ros.drivers.tool import Tool
+from cml_robot.ros.nodes.executor_calls import ExecutorCalls
+from cml_robot.ros.nodes.executor_settings import check_settings, declare_motion_settings
 from cml_robot.ros.nodes.replanner import Replanner
-from cml_robot.ros.nodes.scene_keeper import OBJECT_TIMEOUT, SCENE_TIMEOUT, SceneKeeper
+from cml_robot.ros.nodes.scene_keeper import SceneKeeper
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.arrivals import time_requests
 from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.ros.runtime.process import run_node
-from cml_robot.ros.runtime.shared_value import Followed
+from cml_robot.ros.runtime.shared_value import Followed, Payload
 from cml_robot.safety.plan import Plan
-from cml_robot.util.arrays import positive
+from cml_robot.util.arrays import Array, finite_array
 from cml_robot.util.assets import data_home
 
-REPLAN_WAIT = 10.0  # s
+_COMPLETED = "the arm reached the end of the plan"
 _PROGRESS_PERIOD = 0.5  # s
 _RETRY = 0.2  # s between searches for a way
 _BUDGET_AT_REST = 1.0  # s for each
-_CHECKS: dict[str, Callable[[Any], object]] = {
-    "speed": checked_speed,
-    "interface": checked_interface,
-    "scene_timeout": partial(positive, what="scene_timeout"),
-    "object_timeout": partial(positive, what="object_timeout"),
-    "replan_wait": partial(positive, what="replan_wait", allow_zero=True),
-}
 
 
 class Executor(CmlNode):
@@ -62,17 +58,16 @@ class Executor(CmlNode):
         self._supervisor: Supervisor | None = None  # while the arm is on its way
         self._stop_reason = ""  # of a stop after which nothing may be sent
         self._stopped: Run | None = None  # the last run, if its job may go on
-        self._declare_motion_settings()
+        self._held_at: Array | None = None  # the end of the last run, if it was completed
+        self._tolerances = declare_motion_settings(self, self._simulated)
+        self._given_plan = self.create_publisher(UInt8MultiArray, names.GIVEN_PLAN, 1)
         self._plan = Followed(self, names.CERTIFIED_PLAN, paused=lambda: self._moving() is not None)
         self._channel = ArmChannel(self, controller, self._simulated)
-        gripper = self.setting("gripper_controller", "", "Name of the gripper's controller; empty for none")
-        self._gripper = GripperChannel(self, self._robot, gripper, self._simulated) if gripper else None
-        self._job_gripper = self._gripper
-        if self._gripper is None and self._simulated and self._robot.gripper.fingers:
-            self._job_gripper = GripperChannel(self, self._robot, names.SIMULATED_GRIPPER, simulated=True)
+        self._tool = Tool(self, self._robot, self._simulated)
         self._scene = SceneKeeper(
-            self, self._robot, self._simulated, self._arm, self._moving, self._stop, self._object_tolerance
+            self, self._robot, self._simulated, self._arm, self._moving, self._stop, self._tolerances.objects
         )
+        self.add_on_set_parameters_callback(self._apply_cameras)
         self._replanner = Replanner(self, self._scene)
         self.serve(names.RESUME, self._serve_resume)
         self.every(_PROGRESS_PERIOD, self._announce_progress)
@@ -81,38 +76,17 @@ class Executor(CmlNode):
         time_requests(self.create_service(SetBool, names.ENABLE, self._serve_enable), self._announce_stop)
         self.health_checks += [self._check_joint_states, self._scene.understood]
 
-    def _declare_motion_settings(self) -> None:
-        meaning = "Share of the planned pace, 0.01 to 1, from the next run on"
-        descriptor = ParameterDescriptor(description=meaning, dynamic_typing=True)  # so that 1 means 1.0
-        self.declare_parameter("speed", 1.0 if self._simulated else 0.1, descriptor)
-        self.setting("interface", "auto", "auto, action or topic, from the next run on", changeable=True)
-        meaning = "Seconds that the arm goes on in a scene that is not yet proved, from the next run on"
-        self.setting("scene_timeout", SCENE_TIMEOUT, meaning, changeable=True)
-        meaning = f"As scene_timeout, for a message on /{names.OBJECTS}"
-        self.setting("object_timeout", OBJECT_TIMEOUT, meaning, changeable=True)
-        meaning = "Go round what gets in the way instead of stopping, from the next run on"
-        self.setting("replan", False, meaning, changeable=True)
-        meaning = "With replan: seconds for which a stopped arm waits for a way"
-        self.setting("replan_wait", REPLAN_WAIT, meaning, changeable=True)
-        deviation = self.setting("max_deviation", MAX_DEVIATION, "Distance off the path that stops a joint")
-        self._max_deviation = positive(deviation, "max_deviation")
-        meaning = "Metres from its planned place within which an object counts as unmoved"
-        tolerance = self.setting("object_tolerance", OBJECT_TOLERANCE, meaning)
-        self._object_tolerance = positive(tolerance, "object_tolerance", allow_zero=True)
-        for name, check in _CHECKS.items():
-            check(self.get_parameter(name).value)
-        self.add_on_set_parameters_callback(self._apply_settings)
-
-    def _apply_settings(self, parameters: list[Parameter]) -> SetParametersResult:
-        answer = _check_settings(parameters)
+    def _apply_cameras(self, parameters: list[Parameter]) -> SetParametersResult:
+        answer = check_settings(parameters)
         for parameter in parameters:
-            if answer.successful and parameter.name == "cameras" and hasattr(self, "_scene"):
+            if answer.successful and parameter.name == "cameras":
                 self._scene.forget_cameras(but=str(parameter.value))
         return answer
 
     async def start(self) -> None:
         await self.in_background(partial(warm_up, self._robot))
         await self._scene.start()
+        ExecutorCalls(self, self, self._robot, self._scene)
         gc.freeze()  # a full collection of all that was imported would hold up a stop
 
     async def close(self) -> None:
@@ -133,33 +107,71 @@ class Executor(CmlNode):
         return None if supervisor is None or supervisor.reason else supervisor.run
 
     async def _serve_execute(self) -> str:
-        return await self._execute(self._begin_plan)
+        await self._execute(self._begin_plan)
+        return _COMPLETED
 
     async def _serve_resume(self) -> str:
+        await self.resume()
+        return _COMPLETED
+
+    async def execute(self, data: bytes) -> dict[str, object]:
+        """Run the plan of these bytes, and return the run's figures."""
+        return await self._execute(partial(self._begin_plan, data))
+
+    async def resume(self) -> dict[str, object]:
+        """Run the rest of a stopped job, and return the run's figures."""
         return await self._execute(self._begin_rest)
 
-    async def _execute(self, begin: Callable[[], Awaitable[Supervisor]]) -> str:
+    async def open_gripper(self) -> None:
+        """The stopped job, if any, can then no longer go on."""
+        with self._sole_command():
+            self._check_allowed()
+            self._stopped = None
+            self._scene.settle_on(None)
+            await self._tool.open()
+            self._scene.let_go()
+
+    def resting_joints(self) -> list[float]:
+        self._check_joint_states()
+        return self._arm.positions.tolist()
+
+    def is_at(self, joints: list[float]) -> bool:
+        """Whether a plan that starts there could be sent."""
+        start = finite_array(joints, (len(self._robot.joint_names),), "the plan's joints")
+        return bool(np.abs(self.resting_joints() - start).max() <= self._start_tolerance(start))
+
+    def require_idle(self) -> None:
         if self._executing:
             raise ExecutionError("a plan is already running")
+
+    @contextmanager
+    def _sole_command(self) -> Iterator[None]:
+        self.require_idle()
         self._executing = True
         self._stop_reason = ""
         try:
+            yield
+        finally:
+            self._executing = False
+            self._supervisor = None
+            self._scene.settle_on(self._stopped)
+
+    async def _execute(self, begin: Callable[[], Awaitable[Supervisor]]) -> dict[str, object]:
+        with self._sole_command():
             try:
                 supervisor = await begin()
             except Exception as error:
                 reason = self.explain(error)
                 self.announce("run_refused", completed=False, reason=reason)
                 raise ExecutionError(reason) from error
+            self._held_at = None
             supervisor = await self._see_through(supervisor)
             await self._scene.end_run(supervisor.run)
-            await self._report(supervisor)
-        finally:
-            self._executing = False
-            self._supervisor = None
-            self._scene.settle_on(self._stopped)
+            figures = await self._report(supervisor)
         if supervisor.reason:
             raise ExecutionError(f"stopped: {supervisor.reason}")
-        return "the arm reached the end of the plan"
+        self._held_at = supervisor.run.trajectory.positions[-1]
+        return figures
 
     async def _see_through(self, supervisor: Supervisor) -> Supervisor:
         """Watch a run, and any that go on after its stops. Return the last one's supervisor."""
@@ -206,12 +218,15 @@ class Executor(CmlNode):
         if not self._enabled:
             raise ExecutionError(f"motion is off; call /{names.ENABLE} with true to allow it")
 
-    async def _begin_plan(self) -> Supervisor:
+    async def _begin_plan(self, given: bytes | None = None) -> Supervisor:
+        """Send a client's plan, or else the adaptation node's latest."""
         self._check_allowed()
-        data = (await self._plan.current()).data
+        if given is not None:
+            self._given_plan.publish(Payload(given).to_message())
+        data = (await self._plan.current()).data if given is None else given
         if not data:
             raise ExecutionError(f"there is no certified plan; call /{names.PLAN} first")
-        supervisor = await self._begin(data)
+        supervisor = await self._begin(data, settles=given is None)
         self._replanner.new_goal_since = math.inf
         return supervisor
 
@@ -233,37 +248,43 @@ class Executor(CmlNode):
         self._replanner.took_over(data, supervisor.run, since, stopped=True)
         return supervisor
 
-    async def _begin(self, data: bytes, is_new_run: bool = True, goes_on: bool = False) -> Supervisor:
-        """Send a plan, if all is well. With ``goes_on``, it is for the rest of a job."""
+    async def _begin(
+        self, data: bytes, is_new_run: bool = True, goes_on: bool = False, settles: bool = True
+    ) -> Supervisor:
+        """Send a plan, if all is well.
+
+        Args:
+            goes_on: It is for the rest of a job.
+            settles: First take in what may have been published just before the call.
+        """
         plan = await self.in_background(partial(Plan.from_bytes, data))
-        if plan.gripper and self._gripper is None and not self._simulated:
-            raise ExecutionError("the plan opens or closes the gripper, but no gripper_controller is set")
-        if plan.is_job and self._job_gripper is None:
-            raise ExecutionError("the simulator node works only grippers with fingers, and the plan is a job")
         speed = self.get_parameter("speed").value
         interface = self.get_parameter("interface").value
-        tolerances = (self._max_deviation, self._object_tolerance)
-        run = await self.in_background(
-            partial(Run, self._robot, plan, speed, *tolerances, self._scene.holding)
+        tolerances = self._tolerances
+        options = RunOptions(
+            speed, tolerances.deviation, tolerances.objects, self._scene.holding, tolerances.arrival
         )
+        run = await self.in_background(partial(Run, self._robot, plan, *options))
         if bool(plan.first_knot) != goes_on:
             raise ExecutionError(f"only /{names.RESUME} runs the rest of a job")
         settings = self.get_parameters(["scene_timeout", "object_timeout", "replan"])
         timeout, object_timeout, replans = (setting.value for setting in settings)
         self._scene.expect(run, timeout, object_timeout, replans)
-        gripper = self._gripper_for(plan)
+        gripper = await self._tool.ready_for(run)
         await self._channel.connect(interface)
-        if gripper is not None:
-            gripper.wait = run.gripper_wait
-            await gripper.connect("topic" if interface == "topic" else "auto")
-        await self.settle()
+        await self.settle(waits=settles)
         await self._scene.until_read(cancelled=lambda: self._stop_reason)
         # Nothing is awaited from here to the sending, so what is checked is still true then.
         if self._stop_reason:
             raise ExecutionError(f"stopped before the start: {self._stop_reason}")
         self._check_joint_states()
         self._scene.check_certified()
-        check_start(plan, self._arm, time.monotonic())
+        check_start(
+            plan,
+            self._arm,
+            time.monotonic(),
+            self._start_tolerance(plan.trajectory.positions[plan.first_knot]),
+        )
         if gripper is not None:
             gripper.check_receivers()
         host = Host(self.announce, self.explain, partial(arm.explain_silence, self, self._arm))
@@ -277,22 +298,26 @@ class Executor(CmlNode):
             self.announce("clock_mismatch", reason=mismatch)
         return supervisor
 
-    def _gripper_for(self, plan: Plan) -> GripperChannel | None:
-        """Only a job drives the simulator's fingers without being told to: it is nothing without them."""
-        if plan.is_job:
-            return self._job_gripper
-        return self._gripper if plan.gripper else None
+    def _start_tolerance(self, start: Array) -> float:
+        """A controller that holds the plan's start does not jump, though the arm may sag below it."""
+        holds_start = self._held_at is not None and np.abs(self._held_at - start).max() <= START_TOLERANCE
+        return max(START_TOLERANCE, self._tolerances.arrival) if holds_start else START_TOLERANCE
+
+    def progress(self) -> dict[str, float] | None:
+        """How far the arm is; None unless it is on its way."""
+        if (run := self._moving()) is None:
+            return None
+        reached = run.progress.reached
+        duration = run.trajectory.duration
+        return {
+            "share": round(reached / duration, 3),
+            "at_s": round(reached, 2),
+            "duration_s": round(duration, 2),
+        }
 
     def _announce_progress(self) -> None:
-        if (run := self._moving()) is not None:
-            reached = run.progress.reached
-            duration = run.trajectory.duration
-            self.announce(
-                "run_progress",
-                share=round(reached / duration, 3),
-                at_s=round(reached, 2),
-                duration_s=round(duration, 2),
-            )
+        if (progress := self.progress()) is not None:
+            self.announce("run_progress", **progress)
 
     async def _save_log(self, supervisor: Supervisor) -> dict[str, object]:
         """Return what the run's last event is to say of it."""
@@ -304,11 +329,20 @@ class Executor(CmlNode):
             self.announce("run_not_logged", reason=str(error))
         return details | log.summary
 
-    async def _report(self, supervisor: Supervisor) -> None:
+    async def _report(self, supervisor: Supervisor) -> dict[str, object]:
         details = await self._save_log(supervisor)
         if self._channel.following_error is not None:
             details["following_error"] = round(self._channel.following_error, 5)
         self.announce("run_ended", completed=not supervisor.reason, **details)
+        return details
+
+    def stop(self) -> None:
+        self._stop("the client asked for it", time.monotonic())
+
+    def enable(self, is_on: bool) -> None:
+        asked = time.monotonic()
+        self._serve_enable(SetBool.Request(data=is_on), SetBool.Response())
+        self._announce_stop(asked)
 
     async def _serve_stop(self) -> str:
         self._send_stop(f"/{names.STOP} was called")
@@ -337,16 +371,6 @@ class Executor(CmlNode):
             self._supervisor.send_stop(reason, may_go_on)
         if self._executing and not may_go_on:
             self._stop_reason = self._stop_reason or reason
-
-
-def _check_settings(parameters: list[Parameter]) -> SetParametersResult:
-    try:
-        for parameter in parameters:
-            if parameter.name in _CHECKS:
-                _CHECKS[parameter.name](parameter.value)
-    except InputError as error:
-        return SetParametersResult(successful=False, reason=str(error))
-    return SetParametersResult(successful=True)
 
 
 def main() -> None:

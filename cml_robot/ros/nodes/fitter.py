@@ -8,14 +8,16 @@ from __future__ import annotations
 import contextlib
 import importlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 from trajectory_msgs.msg import JointTrajectory
 
+from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
 from cml_robot.ros.conversions import formats
 from cml_robot.ros.conversions.messages import take_from_message, with_warnings
@@ -24,6 +26,7 @@ from cml_robot.ros.nodes.record_services import Offer, RecordServices
 from cml_robot.ros.nodes.take_layout import LayoutSource
 from cml_robot.ros.nodes.task_delivery import TaskSender
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.calls import Call, Handler, serve_calls
 from cml_robot.ros.runtime.node import CmlNode, NotReady
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.ros.runtime.shared_value import Followed, Owned, Payload
@@ -63,6 +66,54 @@ class Fitter(CmlNode):
     async def start(self) -> None:
         await self._open_chosen_skill()
         await self.in_background(lambda: importlib.import_module("sklearn.mixture"))
+        calls: dict[str, Handler] = {
+            "teach": self._answer_teach,
+            "reference": self._answer_reference,
+            "start_recording": self._answer_start,
+            "stop_recording": self._answer_stop,
+            "discard_recording": lambda _: _said(self._recording.discard()),
+            "undo": partial(self._answer_for_skill, partial(self._undo, settles=False)),
+            "finish_task": partial(self._answer_for_skill, partial(self._new_task, settles=False)),
+        }
+        serve_calls(self, "fitter", calls)
+
+    def _choose(self, skill: str) -> None:
+        """Make a skill the current one."""
+        if skill != self._skill:
+            (answer,) = self.set_parameters([Parameter("skill", value=skill)])
+            if not answer.successful:
+                raise InputError(answer.reason)
+
+    async def _answer_teach(self, call: Call) -> dict[str, Any]:
+        self._choose(call["skill"])
+        takes = [Demonstration.from_bytes(data).ordered(self._robot.joint_names) for data in call["takes"]]
+        offers = [Offer.of_take(call["skill"], take) for take in takes]
+        for offer in offers:
+            self._offer(offer)
+        await self.until(lambda: not any(offer in self._waiting for offer in offers))
+        if refusals := [offer.refusal for offer in offers if not offer.answer]:
+            stored = len(offers) - len(refusals)
+            raise InputError(
+                "; ".join(refusals) + (f"; the other {stored} take(s) are stored" if stored else "")
+            )
+        return {"takes": [offer.stored for offer in offers]}
+
+    async def _answer_reference(self, call: Call) -> dict[str, Any]:
+        self._choose(call["skill"])
+        async with self._turn():
+            await self._reread(call["skill"])
+            return {"reference": self._published.payload.data}
+
+    async def _answer_start(self, call: Call) -> dict[str, Any]:
+        self._choose(call["skill"])
+        return {"message": await self._recording.start()}
+
+    async def _answer_stop(self, _: Call) -> dict[str, Any]:
+        return (await self._recording.stop()).stored
+
+    async def _answer_for_skill(self, work: Callable[[], Awaitable[str]], call: Call) -> dict[str, Any]:
+        self._choose(call["skill"])
+        return await _said(work())
 
     async def close(self) -> None:
         await self.until(lambda: not self._busy and not self._waiting, 3.5)
@@ -154,6 +205,7 @@ class Fitter(CmlNode):
         await self._reread(skill)
         offers[0].unwritten = False
         stored = dict(self._task.takes)
+        told = set(self._task.reference.notes if self._task.reference else ())
         read = await self.in_background(lambda: [offer.take() for offer in offers])
         takes, reference = await self.in_background(partial(fit, [*stored.values(), *read], self._robot))
         seconds = time.monotonic() - began
@@ -164,7 +216,8 @@ class Fitter(CmlNode):
             )
             stored[index] = take
             offer.unwritten = False
-            notes = list(reference.notes)
+            notes = [note for note in reference.notes if note not in told]
+            told.update(notes)
             place = {"skill": skill, "task": number, "take": index, "samples": len(take.times)}
             self.announce("demonstration_accepted", name=take.name, **place, **offer.counts, notes=notes)
             offer.answer = with_warnings(
@@ -172,6 +225,13 @@ class Fitter(CmlNode):
                 f"{len(take.times)} samples in {take.duration:.1f} s",
                 notes,
             )
+            offer.stored = {
+                "skill": skill,
+                "task": number,
+                "take": index,
+                "notes": notes,
+                "message": offer.answer,
+            }
         self._adopt(OpenTask(skill, number, stored, reference))
         self.announce(
             "reference_fitted",
@@ -181,9 +241,9 @@ class Fitter(CmlNode):
             notes=list(reference.notes),
         )
 
-    async def _undo(self) -> str:
+    async def _undo(self, settles: bool = True) -> str:
         await self._recording.require_idle()
-        await self.settle()
+        await self.settle(waits=settles)
         async with self._turn():
             await self._reread(self._skill)
             task = self._task
@@ -195,7 +255,7 @@ class Fitter(CmlNode):
             await self._reread(task.skill)
         return f"removed take {last} of task {task.number} of skill '{task.skill}'"
 
-    async def _new_task(self) -> str:
+    async def _new_task(self, settles: bool = True) -> str:
         await self._recording.require_idle()
         skill = self._skill
         scene = None
@@ -203,7 +263,7 @@ class Fitter(CmlNode):
             with contextlib.suppress(CmlError):  # demonstrations are worth keeping without their scene
                 known_scene = await self._scene.current()
                 scene = formats.scene_from_bytes(known_scene.data)
-        await self.settle()
+        await self.settle(waits=settles)
         async with self._turn():
             if self._task.skill != skill:
                 self._task = OpenTask(skill)
@@ -222,6 +282,10 @@ class Fitter(CmlNode):
                 with contextlib.suppress(NotReady):
                     await self.call(self._forget_goal, timeout=10.0)
         return with_warnings(f"{outcome}; a new task of skill '{skill}' has begun", notes)
+
+
+async def _said(work: Awaitable[str]) -> dict[str, Any]:
+    return {"message": await work}
 
 
 def main() -> None:

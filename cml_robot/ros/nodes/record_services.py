@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cml_robot.demos.demonstration import Demonstration
@@ -32,8 +32,15 @@ class Offer:
     layout: Layout | None = None
     name: str = field(default_factory=lambda: time.strftime("shown %Y-%m-%d %H:%M:%S"))
     answer: str = ""
+    stored: dict[str, Any] = field(default_factory=dict)  # its skill, task, take and notes
     refusal: str = ""
     unwritten: bool = False  # refused for no fault of its own
+
+    @classmethod
+    def of_take(cls, skill: str, take: Demonstration) -> Offer:
+        """For a client's take, which keeps its name, and its objects if it has any."""
+        layout = Layout(tuple(take.objects)) if take.objects else None
+        return cls(skill, lambda name: replace(take, name=take.name or name), layout=layout)
 
     def take(self) -> Demonstration:
         """Read it, with its objects. This is slow work."""
@@ -68,9 +75,9 @@ class RecordServices:
         self._recording: str | None = None  # its skill
         self._recorded: Offer | None = None  # kept until it is on disk, or found faulty
         self._switching = False  # a recording is being started or stopped
-        node.serve(names.RECORD_START, self._start_recording)
-        node.serve(names.RECORD_STOP, self._stop_recording)
-        node.serve(names.RECORD_DISCARD, self._discard_recording)
+        node.serve(names.RECORD_START, self.start)
+        node.serve(names.RECORD_STOP, self._answer_stop)
+        node.serve(names.RECORD_DISCARD, self.discard)
 
     async def require_idle(self) -> None:
         """Raise while there is a recording, since it belongs in the current task."""
@@ -91,7 +98,7 @@ class RecordServices:
             state = "is running" if self._recording else "is not stored yet"
             raise CmlError(f"a recording {state}; call /{names.RECORD_STOP} or /{names.RECORD_DISCARD} first")
 
-    async def _start_recording(self) -> str:
+    async def start(self) -> str:
         async with self._switch():
             self._check_idle()
             skill = self._skill()
@@ -103,7 +110,11 @@ class RecordServices:
         among = f", with the poses of {', '.join(objects)}" if objects else ""
         return with_warnings(f"recording {source} for skill '{skill}'{among}", self._layout.notes)
 
-    async def _stop_recording(self) -> str:
+    async def _answer_stop(self) -> str:
+        return (await self.stop()).answer
+
+    async def stop(self) -> Offer:
+        """Return the take once it is on disk."""
         async with self._switch():
             if self._recording:
                 skill = self._recording
@@ -120,7 +131,7 @@ class RecordServices:
             self._recorded = None
         if not offer.answer:
             raise CmlError(offer.refusal)
-        return offer.answer
+        return offer
 
     async def _end_recording(self, skill: str) -> Offer:
         unheard = self._recorder.unheard()
@@ -134,7 +145,7 @@ class RecordServices:
 
         return Offer(skill, read, counts, self._layout)
 
-    async def _discard_recording(self) -> str:
+    async def discard(self) -> str:
         async with self._switch():
             if not self._recording and not self._recorded:
                 raise CmlError(

@@ -22,7 +22,7 @@ from cml_robot.execution.path_proof import PathProof
 from cml_robot.execution.prover import Finding
 from cml_robot.execution.reporters import Reporters
 from cml_robot.execution.run import Run, RunOptions
-from cml_robot.execution.scene_backlog import Batch, Loss, MarkerTopic, SceneBacklog
+from cml_robot.execution.scene_backlog import Batch, Loss, MarkerTopic, SceneBacklog, Stated
 from cml_robot.execution.worker import Worker
 from cml_robot.geometry.shapes import Shape
 from cml_robot.robot.robot import Robot
@@ -152,7 +152,7 @@ class SceneKeeper:
             raise InputError(self._verdict.hand_problem)
         if self._scene is None or not self._has_arrived:
             raise NotReady(
-                f"no scene has arrived on /{names.OBSTACLES} or /{names.SCENE}, not even an empty one"
+                f"no scene has arrived on /{names.OBSTACLES} or /{names.SCENE} or from a client, not even an empty one"
             )
         return self._scene
 
@@ -233,6 +233,31 @@ class SceneKeeper:
         if isinstance(trial.outcome, str):
             raise ExecutionError(trial.outcome)
         return bool(trial.outcome)
+
+    async def set_scene(self, scene: Stated) -> None:
+        """As YAML would. Return once it is in force, or raise why it is not understood."""
+        self._reporters.hear(f"/{names.SCENE}", time.monotonic())
+        self._backlog.add_written(scene, time.monotonic())
+        await self._answered("shares")
+        self.understood(goes_on=True)
+
+    def set_task(self, scene: Stated, counts_as_scene: bool) -> None:
+        """Add a task's scene in place of the last one's."""
+        self._backlog.add_task(scene, time.monotonic())
+        self._has_arrived = self._has_arrived or counts_as_scene
+
+    async def whole(self) -> bytes:
+        """The bytes of the setup, with all that has arrived."""
+        await self._node.settle(waits=False)
+        await self._answered("shares")
+        whole = self.understood()
+        self._share(whole)
+        return whole.data
+
+    def let_go(self) -> None:
+        """The hand is empty, whatever the last job left in it."""
+        self._backlog.let_go(time.monotonic())
+        self._attend()
 
     def forget_cameras(self, but: str) -> None:
         """See ``Cameras.name_all``."""
@@ -349,7 +374,7 @@ class SceneKeeper:
             self._judge(verdict, run, batch.since)
         self._check_deadline()
         self._publish(verdict, batch)
-        if trial is not None or verdict.situation is not None:
+        if trial is not None or verdict.situation is not None or self._moving() is None:
             self._node.nudge()
 
     def _question(self, batch: Batch, run: Run | None, trial: _Trial | None) -> Question:
@@ -437,7 +462,9 @@ class SceneKeeper:
         if not self._has_arrived or scene is None:
             return
         # Noise would keep every other node busy, so it is shared only when one asks.
-        is_noise = verdict.scene is None or (verdict.is_noise and batch.written is None)
+        is_noise = verdict.scene is None or (
+            verdict.is_noise and batch.written is None and batch.task is None
+        )
         if (not is_noise or not self._known.payload.data) and self._share(scene):
             self._node.announce("scene_changed", obstacles=scene.obstacles, objects=scene.objects)
 

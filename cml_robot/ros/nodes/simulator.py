@@ -19,6 +19,7 @@ from cml_robot.ros.drivers.simulated_controller import SimulatedController
 from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
 from cml_robot.ros.drivers.simulated_run import SimulatedRun
 from cml_robot.ros.drivers.simulated_scene import SimulatedScene
+from cml_robot.ros.drivers.simulated_switch import SimulatedSwitch
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.ros.runtime.process import run_node
@@ -77,8 +78,11 @@ class SimulatorNode(CmlNode):
             self, controller, list(robot.joint_names), self._measure, self._catch_up
         )
         self._gripper = SimulatedGripper(self, gripper, self._scene) if simulator.fingers else None
+        if not robot.gripper.fingers:
+            SimulatedSwitch(self, gripper, self._scene)
         self.create_subscription(UInt8MultiArray, names.KNOWN_SCENE, self._set_scene, latched())
         self.create_subscription(UInt8MultiArray, names.CERTIFIED_PLAN, self._set_plan, latched())
+        self.create_subscription(UInt8MultiArray, names.GIVEN_PLAN, self._set_plan, 1)
         self.create_subscription(UInt8MultiArray, names.RUNNING_PLAN, self._replace_plan, latched())
         self.create_subscription(String, names.UNANNOUNCED, self._set_unannounced, 10)
         self._camera = SimulatedCamera(self, robot)

@@ -56,6 +56,8 @@ class Viewer(CmlNode):
             self.create_subscription(
                 UInt8MultiArray, topic, self._receiver(topic, partial(draw, self._robot)), latched()
             )
+        redraw = self._receiver(names.CERTIFIED_PLAN, partial(self._first_plan, self._robot))
+        self.create_subscription(UInt8MultiArray, names.GIVEN_PLAN, redraw, 1)
 
     def _first_plan(self, robot: Robot, data: bytes) -> list[Marker]:
         self._groups.pop(names.RUNNING_PLAN, None)

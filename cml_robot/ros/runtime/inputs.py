@@ -54,10 +54,15 @@ class Inputs:
 
         subscription: Any = self._node.create_subscription(kind, topic, with_info(drain), qos, raw=True)
 
-    async def settle(self) -> None:
-        """Take in the input that was sent before now. DDS keeps no order between a topic and a service."""
-        await self._until_quiet()
-        if self._expects_input():
+    async def settle(self, waits: bool = True) -> None:
+        """Take in the input that was sent before now. DDS keeps no order between a topic and a service.
+
+        Args:
+            waits: False for a call that carries its own input. It is only refused while a publisher cannot be heard.
+        """
+        if waits:
+            await self._until_quiet()
+        if waits and self._expects_input():
             all_heard = await self._scheduler.until(lambda: not self._expects_input(), 2 * HEARTBEAT)
             if not all_heard:
                 name = self._node.get_name()

@@ -42,4 +42,7 @@ REST_WANTED = "cml/internal/rest_wanted"
 REST_PLANNED = "cml/internal/rest_planned"
 RUNNING_PLAN = "cml/internal/running_plan"
 MEASURED_RUN = "cml/internal/measured_run"
+GIVEN_PLAN = "cml/internal/given_plan"  # one that a client has handed to the executor
+CALLS = "cml/internal/calls"  # followed by the node that is called
+ANSWERS = "cml/internal/answers"
 FORGET_GOAL = "cml/internal/forget_goal"

@@ -40,7 +40,7 @@ class CmlNode(Node):
         self.exit_status: int | None = None
         self.is_open = True
         self.health_checks: list[HealthCheck] = []
-        self._service_group = ReentrantCallbackGroup()
+        self.service_group = ReentrantCallbackGroup()
 
         self.scheduler = Scheduler(self)
         self.every = self.scheduler.every
@@ -104,10 +104,10 @@ class CmlNode(Node):
                 response.success = False
             return response
 
-        return self.create_service(Trigger, name, answer, callback_group=self._service_group)
+        return self.create_service(Trigger, name, answer, callback_group=self.service_group)
 
     def client(self, name: str, kind: type = Trigger) -> Any:
-        return self.create_client(kind, name, callback_group=self._service_group)
+        return self.create_client(kind, name, callback_group=self.service_group)
 
     async def call(self, client: Any, request: Any = None, timeout: float = 60.0) -> Any:
         """Return a service's response within ``timeout`` s, or raise ``NotReady``."""
