@@ -1,5 +1,6 @@
 """What surrounds an executor under test: its user, its planner and mock controllers."""
 
+import json
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import yaml
 from rcl_interfaces.srv import SetParameters
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -25,10 +27,18 @@ from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.shared_value import Payload
 from cml_robot.safety.certificate import certify
 from cml_robot.safety.plan import Plan
-from cml_robot.scene.mappings import scene_from_dict
+from cml_robot.scene.mappings import scene_from_dict, scene_to_dict
 
 ARM = "/joint_trajectory_controller"
 PATIENT = 30.0  # s for a scene's proof, so that no test depends on the machine's speed
+
+
+def start_mock_arm(start, joint_names, positions, controller=ARM, states="/joint_states"):
+    """Start ``mock_arm.py``, which announces ``ready`` as the nodes do."""
+    arm = json.dumps(
+        {"controller": controller, "joints": dict(zip(joint_names, positions)), "states": states}
+    )
+    return start(sys.executable, str(Path(__file__).with_name("mock_arm.py")), arm)
 
 
 class Cell:
@@ -83,23 +93,37 @@ class Cell:
         self.client.publish(f"{self.space}/cml/scene", String(data=str({"obstacles": obstacles})))
         return scene_from_dict({"obstacles": obstacles}, "the scene")
 
-    def plan(self, turn, duration, scene=None, shift=0.0, grips=None):
-        """Offer a turn of the base towards the middle, after a rest for the gripper if it ``grips``."""
+    def show_scene(self, scene):
+        self.client.publish(f"{self.space}/cml/scene", String(data=yaml.safe_dump(scene_to_dict(scene))))
+
+    def plan(self, turn, duration, scene=None, shift=0.0, grips=None, rest=1.0):
+        """Offer a turn of the base towards the middle, and then a ``rest`` for the gripper if it ``grips``."""
         start = self.joints() + shift
         end = start + np.eye(7)[0] * (-turn if start[0] > 0 else turn)
+        self._offer_move(start, end, duration, scene, grips, rest)
+        return start, end
+
+    def _offer_move(self, start, end, duration, scene=None, grips=None, rest=0.0):
         knots, times = [start, end], [0, duration]
         if grips is not None:
-            knots, times = [start, end, end], [0, duration, duration + 1]
-        rest = np.zeros((len(knots), 7))
-        trajectory = Trajectory(self.robot.joint_names, np.array(times) * 1e9, knots, rest, rest)
+            knots, times = [start, end, end], [0, duration, duration + rest]
+        still = np.zeros((len(knots), 7))
+        trajectory = Trajectory(self.robot.joint_names, np.round(np.array(times) * 1e9), knots, still, still)
         scene = scene or scene_from_dict({"obstacles": []}, "the scene")
         robot = self.robot if grips is None else self.robot.with_moving_gripper()
         plan = Plan(trajectory, certify(robot, trajectory, scene), scene)
-        self._payload = Payload(
-            replace(plan, gripper=() if grips is None else (GripperEvent(duration, grips),)).to_bytes()
-        )
+        self.offer(replace(plan, gripper=() if grips is None else (GripperEvent(duration, grips),)))
+
+    def offer(self, plan):
+        self._payload = Payload(plan.to_bytes())
         self._plans.publish(self._payload.to_message())
-        return start, end
+
+    def go_to(self, joints):
+        """In a straight line, through an empty scene."""
+        self.show()
+        self._offer_move(self.joints(), joints, 2.0)
+        answer = self.execute()
+        assert answer.success, answer.message
 
     def execute(self):
         return self.client.call(f"{self.space}/cml/execute")
@@ -172,9 +196,16 @@ class MockServer:
     def goal(self):
         return self.client.wait_for(lambda: self.goals)[0]
 
-    def end(self, status, **result):
-        """End the oldest goal by its handle's method ``succeed``, ``abort`` or ``canceled``."""
-        handle = self.goal()
+    def reset(self):
+        self.admission = GoalResponse.ACCEPT
+        self.cancellation = CancelResponse.ACCEPT
+        self.requests.clear()
+        while self.goals:
+            self.end("abort")
+
+    def end(self, status, handle=None, **result):
+        """End a goal, by default the oldest, by its handle's method ``succeed``, ``abort`` or ``canceled``."""
+        handle = handle or self.goal()
         self.goals.remove(handle)
         handle.ending.set_result((status, result))
         self.client.wait_for(lambda: not handle.is_active)

@@ -12,8 +12,6 @@ import pytest
 
 pytest.importorskip("rclpy")
 
-from rclpy.action import CancelResponse, GoalResponse
-from rclpy.task import Future
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -24,6 +22,7 @@ from cml_robot.execution.run_log import RunLog
 from cml_robot.ros.conversions.messages import seconds
 from cml_robot.ros.runtime.arrivals import time_requests
 from tests.ros.cell import ARM, PATIENT, Cell, MockServer
+from tests.ros.using import fails, succeeds
 
 HAS_ACTIONS = importlib.util.find_spec("control_msgs") is not None
 needs_actions = pytest.mark.skipif(not HAS_ACTIONS, reason="control_msgs is not installed")
@@ -37,9 +36,6 @@ def cells(start, client, panda):
         "simulated": Cell(start, client, panda, "", simulated=True, gripper_controller="gripper_controller"),
         "real": Cell(start, client, panda, "/real", use_sim_time=True),
     }
-    if HAS_ACTIONS:
-        mocks = {"controller": "/mock/arm", "gripper_controller": "/mock/hand"}
-        cells["mock"] = Cell(start, client, panda, "/mock", interface="action", **mocks)
     client.wait_for(lambda: len(client.events("ready")) == len(cells) + 1, 240)
     yield cells
     for cell in cells.values():
@@ -52,49 +48,11 @@ def cell(cells, client):
     cell.faults(lag=0.0, speed_scaling=1.0, noise=0.0, dropout=False)
     for each in cells.values():
         each.halt()
-    assert cell.set(interface="auto", speed=1, scene_timeout=PATIENT)
+    assert cell.set(interface="auto", speed=1, scene_timeout=PATIENT, require_grasp=True)
     cell.show()
     cell.sent.clear()
     client.forget_events()
     return cell
-
-
-@pytest.fixture(scope="module")
-def actions():
-    return pytest.importorskip("control_msgs.action")
-
-
-@pytest.fixture(scope="module")
-def servers(actions, client):
-    return (
-        MockServer(client, actions.FollowJointTrajectory, "/mock/arm/follow_joint_trajectory"),
-        MockServer(client, actions.GripperCommand, "/mock/hand/gripper_cmd"),
-    )
-
-
-@pytest.fixture
-def mock(servers, cell, cells):
-    """The executor whose controllers, ``arm`` and ``hand``, are the test's."""
-    mock = cells["mock"]
-    mock.arm, mock.hand = servers
-    for server in servers:
-        server.admission, server.cancellation = GoalResponse.ACCEPT, CancelResponse.ACCEPT
-        server.requests.clear()
-        while server.goals:
-            server.end("abort")
-    assert mock.set(speed=1)
-    mock.enable(True)
-    mock.show()
-    return mock
-
-
-def succeeds(answer):
-    assert answer.success, answer.message
-
-
-def fails(answer):
-    assert not answer.success, answer.message
-    return answer.message
 
 
 def test_an_arm_that_moved_after_planning_is_refused(cell):
@@ -153,8 +111,8 @@ def test_a_stop_leaves_the_arm_on_the_path_and_it_can_go_on(cell, client, interf
     assert abs(log.executed[-1, 0] - end[0]) > 0.3
     assert np.abs(log.executed[:, 1:] - start[1:]).max() < 0.005
     assert (np.diff(log.executed[:, 0]) * np.sign(end - start)[0]).min() > -0.02
-    assert len(cell.sent) == (2 if interface == "topic" else 1)
-    assert bool(seconds(cell.sent[-1].header.stamp)) == (interface == "topic")
+    assert len(cell.sent) == 2 + len(client.events("stop_repeated"))
+    assert seconds(cell.sent[1].header.stamp)
     cell.plan(0.02, 0.2)
     succeeds(cell.execute())
 
@@ -284,10 +242,14 @@ def test_silent_joint_states_stop_the_arm(cell, client, interface):
     assert abs(cell.joints()[0] - end[0]) > 0.1
 
 
-@pytest.mark.parametrize("closes", [True, False])
-@both_interfaces
-def test_gripper_events_reach_the_gripper(cell, interface, closes):
-    cell.set(interface=interface)
+def test_fingers_that_close_on_air_fail_the_run(cell):
+    cell.plan(0.05, 0.3, grips=True, rest=10.0)
+    assert "closed on air" in fails(cell.execute())
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_gripper_events_reach_the_gripper(cell, closes):
+    cell.set(require_grasp=False)
     cell.plan(0.05, 0.3, grips=closes)
     succeeds(cell.execute())
     assert cell.event("gripper_event") == {
@@ -332,138 +294,8 @@ def test_a_real_arm_is_off_until_enabled_then_slow_and_stops_when_disabled(cell,
     assert "motion is off" in fails(real.execute())
 
 
-def move_as_asked(mock):
-    """Let the simulated arm make the motion of the mock controller's goal."""
-    mock.client.publish(f"{ARM}/joint_trajectory", mock.arm.goal().request.trajectory)
-
-
-def test_a_goal_succeeds_and_its_largest_feedback_error_is_reported(mock, client):
-    _, end = mock.plan(0.05, 0.3)
-    run = mock.begin()
-    for error in 0.01, -0.03, float("nan"), float("inf"), 0.02:
-        feedback = mock.arm.kind.Feedback()
-        feedback.error.positions = [0.0] * 6 + [error]
-        mock.arm.goal().publish_feedback(feedback)
-    move_as_asked(mock)
-    client.wait_for(lambda: abs(mock.states[-1].position[0] - end[0]) < 1e-3)
-    mock.joints()
-    assert not run.done()  # the arm is there, but the controller has not said so
-    mock.arm.end("succeed")
-    succeeds(client.finish(run))
-    assert mock.event("run_ended")["following_error"] == 0.03
-    assert [request.trajectory for request in mock.arm.requests] == mock.sent[-1:]
-
-
-def test_a_success_without_the_motion_is_a_failure(mock, client):
-    mock.plan(0.1, 0.5)
-    run = mock.begin()
-    mock.arm.end("succeed")
-    assert "advanced" in fails(client.finish(run))
-
-
-def test_a_rejected_goal_is_named(mock):
-    mock.arm.admission = GoalResponse.REJECT
-    mock.plan(0.1, 0.5)
-    assert "the controller rejected the goal" in fails(mock.execute())
-    assert not mock.event("run_ended")["completed"]
-
-
-@pytest.mark.parametrize(
-    ("code", "meaning"),
-    [
-        ("SUCCESSFUL", "goal was aborted"),
-        ("INVALID_GOAL", "code -1, INVALID_GOAL"),
-        ("INVALID_JOINTS", "code -2, INVALID_JOINTS"),
-        ("OLD_HEADER_TIMESTAMP", "code -3, OLD_HEADER_TIMESTAMP"),
-        ("PATH_TOLERANCE_VIOLATED", "code -4, PATH_TOLERANCE_VIOLATED"),
-        ("GOAL_TOLERANCE_VIOLATED", "code -5, GOAL_TOLERANCE_VIOLATED"),
-        ("of a vendor", "code -60, which is unknown"),
-    ],
-)
-def test_every_result_code_is_named(mock, client, code, meaning):
-    mock.plan(0.1, 0.5)
-    run = mock.begin()
-    mock.arm.end("abort", error_code=getattr(mock.arm.kind.Result, code, -60), error_string="said so")
-    message = fails(client.finish(run))
-    assert meaning in message and message.endswith("(said so)")
-
-
-def test_a_goal_that_someone_else_cancels_is_a_failure(mock, client):
-    from action_msgs.srv import CancelGoal
-
-    mock.plan(0.1, 0.5)
-    run = mock.begin()
-    mock.arm.goal()
-    assert mock.request(CancelGoal, "/mock/arm/follow_joint_trajectory/_action/cancel_goal").goals_canceling
-    mock.arm.end("canceled")
-    assert "goal was cancelled" in fails(client.finish(run))
-
-
-@pytest.mark.parametrize("accepted", ["before the stop", "after the stop"])
-def test_a_stop_cancels_the_goal(mock, client, accepted):
-    admission = mock.arm.admission = Future(executor=client.executor)
-    mock.plan(0.1, 0.5)
-    run = mock.begin()
-    client.wait_for(lambda: mock.arm.requests)
-    if accepted == "after the stop":
-        succeeds(client.call("/mock/cml/stop"))
-    admission.set_result(GoalResponse.ACCEPT)
-    goal = mock.arm.goal()
-    if accepted == "before the stop":
-        succeeds(client.call("/mock/cml/stop"))
-    client.wait_for(lambda: goal.is_cancel_requested)
-    mock.arm.end("canceled")
-    assert fails(client.finish(run)) == "stopped: /cml/stop was called"
-    assert mock.event("stop_sent")["interface"] == "action"
-
-
-def test_a_refused_cancellation_is_not_taken_for_a_stop(mock, client):
-    mock.arm.cancellation = CancelResponse.REJECT
-    mock.plan(0.1, 0.5)
-    run = mock.begin()
-    mock.arm.goal()
-    succeeds(client.call("/mock/cml/stop"))
-    assert "the arm was not seen to stop" in fails(client.finish(run))
-
-
-@pytest.mark.parametrize(
-    ("closes", "status", "result", "complaint"),
-    [
-        (True, "succeed", {"reached_goal": True}, ""),
-        (True, "abort", {"stalled": True, "position": 0.02}, ""),
-        (True, "abort", {"position": 0.04}, "failed to close; it is at 0.040"),
-        (True, None, {}, "the gripper gave no result"),
-        (False, "abort", {"stalled": True, "position": 0.01}, "failed to open; it is at 0.010"),
-        (False, "succeed", {"stalled": True, "position": 0.01}, "failed to open; it is at 0.010"),
-        (False, "succeed", {"stalled": True, "position": 0.039}, ""),
-    ],
-)
-def test_the_result_of_a_gripper_goal_decides_the_run(mock, client, closes, status, result, complaint):
-    mock.plan(0.05, 0.3, grips=closes)
-    run = mock.begin()
-    move_as_asked(mock)
-    mock.arm.end("succeed")
-    command = mock.hand.goal().request.command
-    assert (command.position, command.max_effort) == (0.0 if closes else 0.04, 20.0)
-    if status:
-        mock.hand.end(status, **result)
-    if complaint:
-        assert complaint in fails(client.finish(run))
-    else:
-        succeeds(client.finish(run))
-
-
-def test_a_rejected_gripper_goal_cancels_the_arms(mock, client):
-    mock.hand.admission = GoalResponse.REJECT
-    mock.plan(0.05, 0.3, grips=True)
-    run = mock.begin()
-    move_as_asked(mock)
-    client.wait_for(lambda: mock.arm.goal().is_cancel_requested)
-    mock.arm.end("canceled")
-    assert "the gripper rejected the goal" in fails(client.finish(run))
-
-
-def test_a_simulated_executor_sends_no_goal_that_another_server_would_get(actions, cell, client):
+def test_a_simulated_executor_sends_no_goal_that_another_server_would_get(cell, client):
+    actions = pytest.importorskip("control_msgs.action")
     other = MockServer(client, actions.FollowJointTrajectory, f"{ARM}/follow_joint_trajectory")
     try:
         cell.plan(0.1, 0.5)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cml_robot.errors import ExecutionError
+from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.run import Run
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.drivers.gripper_channel import GripperChannel
@@ -15,7 +16,7 @@ _STROKE = 1.0  # s that a command without an answer is given
 
 
 class Tool:
-    def __init__(self, node: CmlNode, robot: Robot, simulated: bool) -> None:
+    def __init__(self, node: CmlNode, robot: Robot, simulated: bool, fingers: ArmState) -> None:
         self._node = node
         self._settings = settings = GripperSettings.declare(
             node, robot, names.SIMULATED_GRIPPER if simulated else ""
@@ -23,9 +24,10 @@ class Tool:
         meaning = "A gripper that closes on air fails the run, from the next run on"
         node.setting("require_grasp", True, meaning, changeable=True)
         self._channel: GripperChannel | SwitchChannel | None = None
-        if settings.controller:
-            kind = SwitchChannel if settings.kind == "switch" else GripperChannel
-            self._channel = kind(node, settings, simulated)
+        if settings.controller and settings.kind == "switch":
+            self._channel = SwitchChannel(node, settings, simulated)
+        elif settings.controller:
+            self._channel = GripperChannel(node, settings, simulated, fingers)
 
     async def ready_for(self, run: Run) -> GripperChannel | SwitchChannel | None:
         """The connected gripper, if the run works it. Raises a ``CmlError`` if it cannot."""

@@ -63,7 +63,7 @@ class Executor(CmlNode):
         self._given_plan = self.create_publisher(UInt8MultiArray, names.GIVEN_PLAN, 1)
         self._plan = Followed(self, names.CERTIFIED_PLAN, paused=lambda: self._moving() is not None)
         self._channel = ArmChannel(self, controller, self._simulated)
-        self._tool = Tool(self, self._robot, self._simulated)
+        self._tool = Tool(self, self._robot, self._simulated, self._fingers)
         self._scene = SceneKeeper(
             self, self._robot, self._simulated, self._arm, self._moving, self._stop, self._tolerances.objects
         )
