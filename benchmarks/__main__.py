@@ -15,6 +15,7 @@ from cml_robot.errors import InputError
 NAMES = (
     *(
         "arm",
+        "client",
         "durability",
         "faults",
         "jobs",

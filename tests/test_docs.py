@@ -26,7 +26,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 GUIDES = [page for page in PAGES if not page.name.startswith(("architecture", "method", "benchmark-"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-NEED_ROS = ("demo", "up", "doctor", "record")  # only parsed here; tests/ros runs them
+NEED_ROS = ("demo", "up", "doctor", "record", "run")  # only parsed here; tests/ros runs them
 
 
 def read(page):
@@ -136,7 +136,7 @@ def check_joint_ceiling(ceiling, plan, robot, reference):
     )
 
 
-@examples("python")
+@examples("python", holding=r"\A(?![\s\S]*cml\.Client)")  # tests/ros runs the client's
 def test_python_examples_run(example, folder):
     names = {}
     exec(compile(example, "the example", "exec"), names)

@@ -41,9 +41,10 @@ def follow(robot: Robot, preferred: Array, targets: Array, shares: Array, is_key
     pose_weights = np.outer(np.where(is_key, _KEY_WEIGHT, 1.0), _POSE_WEIGHTS)
     couplings = _SLOPE_WEIGHT * count / np.maximum(np.diff(shares), _SHORTEST_SHARE)
     stiffness = _POSTURE_WEIGHT + np.r_[couplings, 0] + np.r_[0, couplings]
+    lowest, highest = robot.limits.working_range
     # What was shown may already lie in the margin, and an unmoved motion must stay as it is.
-    lower = np.minimum(robot.limits.lower + _LIMIT_MARGIN, preferred)
-    upper = np.maximum(robot.limits.upper - _LIMIT_MARGIN, preferred)
+    lower = np.minimum(lowest + _LIMIT_MARGIN, preferred)
+    upper = np.maximum(highest - _LIMIT_MARGIN, preferred)
 
     positions = preferred.copy()
     for _ in range(_MOST_STEPS):

@@ -265,7 +265,7 @@ def test_a_finished_task_is_stored_without_its_bad_takes_and_trains_the_prior(up
 
 
 def test_ctrl_c_brakes_the_arm_keeps_the_takes_and_leaves_no_process(up, user, panda):
-    sent = user.collect(JointTrajectory, CONTROLLER)
+    sent = user.collect(JointTrajectory, "/cml/commanded_trajectory")
     tasks = len(Store(up.folder / "store").tasks("default"))
     start = joints(user)
     teach(user, panda, turn=1.0, seconds=4.0)
@@ -273,10 +273,9 @@ def test_ctrl_c_brakes_the_arm_keeps_the_takes_and_leaves_no_process(up, user, p
     user.begin("/cml/execute")
     user.wait_for(lambda: abs(joints(user)[0] - start[0]) > 0.05)
     os.killpg(up.process.pid, signal.SIGINT)
-    (stop,) = user.wait_for(lambda: user.events("stop_sent"))
-    if stop["interface"] == "topic":  # where control_msgs is installed, the goal is cancelled instead
-        user.wait_for(lambda: len(sent) == 2)
-        assert abs(sent[1].points[-1].positions[0] - sent[0].points[-1].positions[0]) > 0.3
+    user.wait_for(lambda: user.events("stop_sent"))
+    user.wait_for(lambda: len(sent) >= 2)
+    assert abs(sent[1].points[-1].positions[0] - sent[0].points[-1].positions[0]) > 0.3
     assert up.process.wait(20) == 0
     assert abs(user.states[-1].position[0] - start[0]) < 0.7
     assert not up.nodes()

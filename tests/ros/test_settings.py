@@ -43,6 +43,7 @@ BY_NAME = {
     "gripper_kind": "position",
     "gripper_closed": "-1",
     "frames": "{table: {position: [0.5, 0, 0]}}",
+    "planning_scene": "",  # any other needs moveit_msgs
     "cloud_resolution": "0.02",
     "cloud_margin": "0",
     "initial_prior": "",
