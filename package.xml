@@ -26,12 +26,14 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>urdfdom_py</exec_depend>
+  <exec_depend>xacro</exec_depend>
 
   <!-- pip installs mapbox-earcut and python-neo-lzf: see docs/install.md. There is no key for threadpoolctl, which comes with python3-sklearn. -->
   <exec_depend>python3-bs4</exec_depend>
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

@@ -6,6 +6,12 @@ from setuptools import find_namespace_packages, setup
 
 NAME = "cml_robot"
 NODES = ["fitter", "learner", "adaptation", "executor", "simulator", "viewer", "demo"]
+OPTIONAL = {
+    "lerobot": ["pyarrow>=14"],
+    "hdf5": ["h5py>=3.6"],
+    "excel": ["openpyxl>=3.0.9"],
+    "dask": ["distributed>=2024.1"],
+}
 
 
 def shared(*folders):
@@ -41,6 +47,7 @@ setup(
         "click>=8.0",
         "filelock>=3.6",
         "Jinja2>=3.0",
+        "joblib>=1.4",  # returns results as they come
         "mapbox-earcut>=1.0",
         "matplotlib>=3.5",
         "numba>=0.55",
@@ -57,12 +64,15 @@ setup(
         "tqdm>=4.57",
         "trimesh>=3.9.43",
         "urdf-parser-py>=0.0.4",
+        "xacro>=2.1.1",
     ],
     extras_require={
         # Community wheels, for machines without ROS. Never install them beside a system ROS.
         "ros": ["ros-rclpy[fastrtps]", "ros-common-interfaces"],
+        **OPTIONAL,
         "benchmarks": ["movement_primitives", "ompl", "pytransform3d", "toppra"],
         "test": [
+            *(library for libraries in OPTIONAL.values() for library in libraries),
             "daqp>=0.6",  # checks our QP solver
             "import-linter>=2.15",
             "mypy",

@@ -64,7 +64,7 @@ SECTIONS: dict[str, tuple[Setting, ...]] = {
     "Nodes": (
         Setting("robot", EVERY_NODE, Text(), "A shipped profile, a profile file or a URDF; by default the driver's URDF, or the simulated Panda."),
         Setting("nodes", LAUNCHER, Selection(*NODES), f"The nodes to run here, with commas: {', '.join(NODES)}."),
-        Setting("learner_namespace", ADAPTATION + FITTER + LEARNER, Namespace(), "Namespace of a learner that several robots share."),
+        Setting("learner_namespace", ADAPTATION + FITTER, Namespace(), "Namespace of a learner that several robots share."),
     ),
     "Driver": (
         Setting("namespace", LAUNCHER, Namespace(), "Namespace of the nodes, and of every name without a leading slash.", needs_driver=True),
