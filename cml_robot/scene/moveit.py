@@ -1,4 +1,4 @@
-"""MoveIt planning scenes written as YAML. Geometry that cannot be enclosed is refused, never dropped."""
+"""MoveIt planning scenes in files. Geometry that cannot be enclosed is refused, never dropped."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cml_robot.errors import InputError
+from cml_robot.geometry.limits import MAX_MESH_BYTES
 from cml_robot.geometry.shapes import Mesh, Shape
 from cml_robot.scene.collision_objects import (
     NO_OCTOMAP,
@@ -20,8 +21,11 @@ from cml_robot.scene.collision_objects import (
     posed_parts,
     primitive_shape,
 )
+from cml_robot.scene.moveit_echo import scene_among
+from cml_robot.scene.moveit_text import read_scene_text
 from cml_robot.util.arrays import Array, finite_array
-from cml_robot.util.fields import Fields, load_yaml, located, read_bytes
+from cml_robot.util.fields import Fields, load_yaml_documents, located, read_bytes
+from cml_robot.util.text import decoded
 
 _SCENE_KEYS = (
     *("world", "name", "robot_state", "robot_model_name", "fixed_frame_transforms", "is_diff"),
@@ -38,18 +42,21 @@ _BASE_FRAME = re.compile(r"|world|(.*_)?(base|base_link|link_?0)")
 def read_moveit_scene(
     path: str | Path, offset: Sequence[float] = ORIGIN, frame: str | None = None
 ) -> list[Shape]:
-    """The collision objects of a ``moveit_msgs/PlanningScene``, in the robot's base frame.
+    """The objects of a ``moveit_msgs/PlanningScene`` as YAML, or of a ``.scene`` file, in the robot's base frame.
 
     Args:
         offset: (3,), m: where the origin of the objects' frame is. Its axes are the base frame's.
         frame: The frame that all objects are in. It must be given unless its name is that of a base or world.
     """
     where = str(path)
-    scene = Fields(load_yaml(read_bytes(Path(path)), where), where, _SCENE_KEYS)
-    world = Fields(scene["world"], f"{where}: world", ("collision_objects", "octomap"))
-    _refuse_the_unsupported(scene, world)
     shift = np.eye(4)
     shift[:3, 3] = finite_array(offset, (3,), f"{where}: offset")
+    if Path(path).suffix.lower() == ".scene":
+        return read_scene_text(decoded(read_bytes(Path(path), MAX_MESH_BYTES)), shift, where)
+    documents = load_yaml_documents(read_bytes(Path(path)), where)
+    scene = Fields(scene_among(documents, where), where, _SCENE_KEYS)
+    world = Fields(scene["world"], f"{where}: world", ("collision_objects", "octomap"))
+    _refuse_the_unsupported(scene, world)
     shapes: list[Shape] = []
     expected = None if frame is None else frame.lstrip("/")
     for index, item in enumerate(world.sequence("collision_objects")):

@@ -153,10 +153,22 @@ def load_yaml(text: str | bytes, where: str, angle_tags: bool = False) -> Any:
     Args:
         angle_tags: Whether ``!degrees`` and ``!radians`` may precede a number.
     """
+    with _parsing(text, where):
+        return yaml.load(text, Loader=_AngleLoader if angle_tags else _Loader)
+
+
+def load_yaml_documents(text: str | bytes, where: str) -> list[Any]:
+    """As ``load_yaml``, for documents with "---" between them. An empty one is None."""
+    with _parsing(text, where):
+        return list(yaml.load_all(text, Loader=_Loader))
+
+
+@contextmanager
+def _parsing(text: str | bytes, where: str) -> Iterator[None]:
     if len(text) > MAX_YAML_BYTES:
         raise _too_large(where, MAX_YAML_BYTES)
     try:
-        return yaml.load(text, Loader=_AngleLoader if angle_tags else _Loader)
+        yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{where}{line}: not valid YAML: {error.problem}") from None
