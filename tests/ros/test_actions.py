@@ -3,9 +3,10 @@
 import pytest
 
 pytest.importorskip("rclpy")
-actions = pytest.importorskip("control_msgs.action")
+pytest.importorskip("control_msgs")
 
 from action_msgs.srv import CancelGoal
+from control_msgs.action import FollowJointTrajectory
 from rclpy.action import CancelResponse, GoalResponse
 from rclpy.task import Future
 
@@ -17,7 +18,7 @@ from tests.ros.using import fails, succeeds
 def running(start, client, panda):
     start_mock_arm(start, panda.joint_names, panda.home)
     cell = Cell(start, client, panda, "/mock", interface="action", controller="/mock/arm", speed=1.0)
-    cell.arm = MockServer(client, actions.FollowJointTrajectory, "/mock/arm/follow_joint_trajectory")
+    cell.arm = MockServer(client, FollowJointTrajectory, "/mock/arm/follow_joint_trajectory")
     client.wait_for(lambda: len(client.events("ready")) == 2, 240)
     cell.enable(True)
     cell.show()
