@@ -16,8 +16,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profi
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
-from std_srvs.srv import Trigger
+from std_msgs.msg import Float64MultiArray, String
+from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 try:
@@ -145,6 +145,14 @@ def franka_gripper(namespace):
     return node
 
 
+def suction_controller(namespace):
+    # ros2_controllers: forward_command_controller/src/forward_controllers_base.cpp. The service is a user's own.
+    node = make_node("suction", namespace)
+    node.create_subscription(Float64MultiArray, "~/commands", note_command, qos_profile_system_default)
+    node.create_service(SetBool, "valve/switch", lambda request, response: note_command(request) and response)
+    return node
+
+
 def best_effort_publisher(namespace):
     node = make_node("perception", namespace)
     node.create_publisher(String, "cml/scene", QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
@@ -162,6 +170,7 @@ def driver(
     managed=True,
     gripper="",
     gripper_state="active",
+    suction=False,
 ):
     """The nodes of one arm. ``gripper`` is ``franka``, or the type of a gripper controller's action."""
     measured = [prefix + name for name in JOINTS]
@@ -175,6 +184,8 @@ def driver(
         controllers.append(("gripper_controller", GRIPPER_TYPES[gripper], gripper_state, FINGERS))
         yield gripper_controller(namespace, gripper, gripper_state)
     yield joint_state_broadcaster(namespace, measured, late)
+    if suction:
+        yield suction_controller(namespace)
     if managed:
         yield controller_manager(namespace, controllers)
     if best_effort_scene:

@@ -14,7 +14,7 @@ from cml_robot.ros.bringup.settings import read_settings
 from cml_robot.ros.drivers import doctor
 
 DRIVERS = {
-    "good": {"managed": False},
+    "good": {"managed": False, "suction": True},
     "renamed": {"prefix": "left_", "late": 90, "state": "inactive", "best_effort_scene": True},
     "other": {"moves": 6},
     "forgetful": {"kept": False},
@@ -116,6 +116,25 @@ def test_a_gripper_is_a_controller_or_a_plain_node_with_either_action(
     assert not [finding for finding in found.values() if finding.fix]
     assert "is active" in found["Controller"].text and f"({kind})" in found["Gripper"].text
     assert "Fingers" in found and "commanded" not in driver.output
+
+
+@needs_manager
+def test_the_arms_interface_does_not_bind_the_gripper(faults):
+    need_action("ParallelGripperCommand")
+    assert not faults(namespace="parallel", gripper_controller="gripper_controller", interface="topic")
+
+
+@pytest.mark.parametrize(
+    "given, said",
+    [
+        ({"gripper_controller": "suction"}, "listens by commands"),
+        ({"gripper_controller": "valve", "gripper_action": "switch"}, "listens by service"),
+        ({"gripper_controller": "suction", "gripper_kind": "position"}, "Set gripper_kind to switch"),
+    ],
+)
+def test_a_tool_that_is_on_or_off(findings, given, said):
+    found = findings(namespace="good", **given)["Gripper"]
+    assert said in (found.fix or found.text)
 
 
 @needs_manager

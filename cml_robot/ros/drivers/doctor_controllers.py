@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy
@@ -15,10 +15,16 @@ from cml_robot.ros.drivers.doctor import Finding, choose
 from cml_robot.ros.drivers.doctor_manager import Manager
 from cml_robot.ros.drivers.doctor_probe import Probe
 
+if TYPE_CHECKING:
+    from cml_robot.robot.robot import Robot
+
 _TOPIC = "/joint_trajectory"
+_COMMANDS = "/commands"
 _LIST = "/list_controllers"
 _ARM_ACTIONS = ("FollowJointTrajectory",)
 _GRIPPER_ACTIONS = ("GripperCommand", "ParallelGripperCommand")
+_MOVING_WAYS = ("action", "topic")
+_SWITCHING_WAYS = ("service", "commands")
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class _Role:
         action: The full name of its action.
         action_types: Those that the executor can send.
         start: What to do if there is no such controller at all.
+        ways: Those by which the executor would command it. A switch's service has the name ``action``.
     """
 
     subject: str
@@ -39,6 +46,7 @@ class _Role:
     action: str
     action_types: tuple[str, ...]
     start: str
+    ways: tuple[str, ...]
 
 
 class Controllers:
@@ -46,7 +54,7 @@ class Controllers:
 
     def __init__(self, probe: Probe, settings: Settings) -> None:
         self._probe = probe
-        self._interface = settings.given.get("interface", "auto")
+        self._settings = settings
         self._arm = _arm_role(settings)
         self._gripper = _gripper_role(settings)
         self._managers: dict[str, Manager] = {}
@@ -54,9 +62,14 @@ class Controllers:
     def are_there(self) -> bool:
         return all(self._offers(role) for role in (self._arm, self._gripper) if role)
 
-    def findings(self, joints: tuple[str, ...] | None) -> Iterator[Finding]:
-        """``joints`` are the arm's, if they are known."""
-        yield self._check(self._arm, joints)
+    def findings(self, robot: Robot | None) -> Iterator[Finding]:
+        """``robot`` is None if it is not known."""
+        yield self._check(self._arm, robot.joint_names if robot else None)
+        if self._gripper and robot:
+            from cml_robot.ros.drivers.gripper_settings import GripperSettings
+
+            is_switch = GripperSettings.of(self._settings.given, robot).kind == "switch"
+            self._gripper = replace(self._gripper, ways=_SWITCHING_WAYS if is_switch else _MOVING_WAYS)
         if self._gripper:
             yield self._check(self._gripper, None)
 
@@ -75,12 +88,15 @@ class Controllers:
 
     def _offers(self, role: _Role) -> list[str]:
         """The controller's interfaces that are there and that the settings allow."""
-        return [way for way in self._ways(role) if self._interface in ("auto", way)]
+        return [way for way in self._ways(role) if way in role.ways]
 
     def _ways(self, role: _Role) -> list[str]:
         there = {
             "action": self._probe.actions().get(role.action) in role.action_types,
             "topic": self._probe.node.count_subscribers(role.name + _TOPIC),
+            "service": (role.action, ["std_srvs/srv/SetBool"])
+            in self._probe.node.get_service_names_and_types(),
+            "commands": self._probe.node.count_subscribers(role.name + _COMMANDS),
         }
         return [way for way, is_there in there.items() if is_there]
 
@@ -124,9 +140,18 @@ class Controllers:
         return None
 
     def _absent(self, role: _Role) -> Finding:
-        if self._ways(role):
-            text = f"{role.name} does not offer the {self._interface} interface."
+        there = set(self._ways(role))
+        if role is self._arm and there.intersection(_MOVING_WAYS):
+            text = f"{role.name} does not offer the {role.ways[0]} interface."
             return Finding(role.subject, text, "Set interface to auto.")
+        if role.ways == _SWITCHING_WAYS:
+            text = f"Nothing offers the SetBool service {role.action} or listens on {role.name}{_COMMANDS}."
+            has_fingers = there.intersection(_MOVING_WAYS)
+            fix = "For fingers, set gripper_kind to position, with gripper_open and gripper_closed."
+            return Finding(role.subject, text, fix if has_fingers else role.start)
+        if role is self._gripper and there:
+            text = f"{role.name} takes the commands of a tool that is on or off."
+            return Finding(role.subject, text, "Set gripper_kind to switch.")
         suitable = [name for name, kind in self._probe.actions().items() if kind in role.action_types]
         own = [name.rpartition("/")[2] for name in suitable if _parent(name) == role.name]
         if own and role is self._gripper:
@@ -169,7 +194,11 @@ class Controllers:
 def _arm_role(settings: Settings) -> _Role:
     name = settings.resolve(settings.controller)
     start = "Start one: ros2 run controller_manager spawner joint_trajectory_controller"
-    return _Role("Controller", "controller", name, f"{name}/follow_joint_trajectory", _ARM_ACTIONS, start)
+    interface = settings.given.get("interface", "auto")
+    ways = _MOVING_WAYS if interface == "auto" else (interface,)
+    return _Role(
+        "Controller", "controller", name, f"{name}/follow_joint_trajectory", _ARM_ACTIONS, start, ways
+    )
 
 
 def _gripper_role(settings: Settings) -> _Role | None:
@@ -178,7 +207,8 @@ def _gripper_role(settings: Settings) -> _Role | None:
     name = settings.resolve(settings.given["gripper_controller"])
     action = f"{name}/{settings.given.get('gripper_action', 'gripper_cmd')}"
     start = "Start the gripper's driver, or leave gripper_controller empty."
-    return _Role("Gripper", "gripper_controller", name, action, _GRIPPER_ACTIONS, start)
+    ways = _MOVING_WAYS + _SWITCHING_WAYS  # until the robot says which
+    return _Role("Gripper", "gripper_controller", name, action, _GRIPPER_ACTIONS, start, ways)
 
 
 def _list_controllers() -> Any:

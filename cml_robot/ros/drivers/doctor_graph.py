@@ -111,7 +111,7 @@ class _Visit:
                 yield self._clocks()
             yield from self._quality_of_service()
         if drives:
-            yield from controllers.findings(joints)
+            yield from controllers.findings(robot)
         fingers = robot.gripper.joint_names if robot and robot.gripper.fingers else ()
         moves_fingers = drives and fingers and settings.given.get("gripper_controller")
         if reads_fingers or (moves_fingers and self._stamps):

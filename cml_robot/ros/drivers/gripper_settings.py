@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from cml_robot.errors import InputError
 from cml_robot.robot.robot import Robot
@@ -40,16 +42,26 @@ class GripperSettings:
     @classmethod
     def declare(cls, node: CmlNode, robot: Robot, default_controller: str) -> GripperSettings:
         """``default_controller`` serves while the parameter ``gripper_controller`` is empty."""
-        given = node.setting("gripper_controller", "", "Name of the gripper's controller; empty for none")
+        return cls._read(node.setting, robot, default_controller)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], robot: Robot) -> GripperSettings:
+        """What an executor with these parameters would make of them."""
+        return cls._read(lambda name, default, _: given.get(name, default), robot, "")
+
+    @classmethod
+    def _read(
+        cls, setting: Callable[[str, Any, str], Any], robot: Robot, default_controller: str
+    ) -> GripperSettings:
+        """``setting`` gives a value from its name, its default and its meaning."""
+        given = setting("gripper_controller", "", "Name of the gripper's controller; empty for none")
         controller = given or default_controller
-        kind = node.setting("gripper_kind", "auto", f"How it is commanded: {', '.join(KINDS)}")
+        kind = setting("gripper_kind", "auto", f"How it is commanded: {', '.join(KINDS)}")
         if kind not in KINDS:
             raise InputError(f"gripper_kind is one of {', '.join(KINDS)}, not {kind!r:.60}")
-        action = node.setting(
-            "gripper_action", "gripper_cmd", "The controller's action, or a switch's service"
-        )
+        action = setting("gripper_action", "gripper_cmd", "The controller's action, or a switch's service")
         moving = robot.gripper.joint_names if robot.gripper.fingers else ()
-        joint = node.setting(
+        joint = setting(
             "gripper_joint", next(iter([*moving, *robot.held_joints]), ""), "The joint to command"
         )
         ends = None
@@ -57,10 +69,10 @@ class GripperSettings:
             index = moving.index(joint)
             ends = float(robot.gripper.opened[index]), float(robot.gripper.closed[index])
         opened, closed = ends or (float(robot.held_joints.get(joint, 0.0)), 0.0)
-        opened = node.setting("gripper_open", opened, "Position of the open gripper, m or rad")
-        closed = node.setting("gripper_closed", closed, "Position of the closed gripper, m or rad")
-        effort = node.setting("gripper_effort", 20.0, "Largest effort of a gripper's goal, N")
-        settle = node.setting("gripper_settle", 0.0, "Seconds that the gripper needs at each event, at least")
+        opened = setting("gripper_open", opened, "Position of the open gripper, m or rad")
+        closed = setting("gripper_closed", closed, "Position of the closed gripper, m or rad")
+        effort = setting("gripper_effort", 20.0, "Largest effort of a gripper's goal, N")
+        settle = setting("gripper_settle", 0.0, "Seconds that the gripper needs at each event, at least")
         if kind == "auto" and not moving and opened == closed:
             kind = "switch"
         elif kind == "auto":
