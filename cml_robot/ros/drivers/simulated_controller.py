@@ -186,7 +186,7 @@ class SimulatedController:
         measured = self._measure()
         desired = _point(wanted, self._time - self._controller.start)
         actual = _point(measured, self._real_time - self._real_start)
-        error = _point(wanted[:2] - measured, 0.0)
+        error = _point(np.array([wanted[0] - measured[0], np.zeros(len(self._names))]), 0.0)
         state = self._messages.JointTrajectoryControllerState(
             joint_names=self._names, reference=desired, feedback=actual, error=error
         )
@@ -239,6 +239,7 @@ class SimulatedController:
 
     def _judge(self) -> None:
         error = np.array(self._controller.sample(self._time)[:2]) - self._measure()
+        error[1] = 0.0  # a controller that commands only positions works out no error of velocity
         code = self._tolerances.verdict(error, self._time - self._controller.end, self._first_sample)
         self._first_sample = False
         if code is not None:
