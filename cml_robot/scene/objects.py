@@ -75,11 +75,11 @@ class SceneObject:
     def distances(self, points: Array) -> Array:
         """(N,): from base-frame points (N, 3) to the box round its shape, or else to its position, m."""
         local = transform(np.linalg.inv(self.pose), points)
-        lower, upper = self._extent
+        lower, upper = self.extent
         return np.linalg.norm(local - np.clip(local, lower, upper), axis=-1)
 
     @cached_property
-    def _extent(self) -> Array:
+    def extent(self) -> Array:
         """The lower and upper corner (2, 3) of that box, in the object's frame."""
         if self.shape is None:
             return np.zeros((2, 3))

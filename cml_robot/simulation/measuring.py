@@ -13,6 +13,7 @@ from cml_robot.simulation.world import World
 from cml_robot.util.arrays import Array
 
 FAR = 0.25  # m; larger distances are reported as this
+_RECEDING = 0.01  # m by which the nearest thing is expected to get farther from one survey to the next
 _REACHING = 0.1  # m from the tool to an object, within which the hand's nearness to it is meant
 
 
@@ -59,9 +60,17 @@ class Survey:
         return Measurement(min([FAR, *distances]), contacts=sum(distance <= 0 for distance in distances))
 
 
-def survey(world: World, objects: Objects, hand: Hand, stepped: bool) -> Survey:
-    """Measure the world as it stands. ``stepped`` says whether its contact forces are up to date."""
-    arm = _arm_gaps(world, objects, hand, stepped)
+def survey(world: World, objects: Objects, hand: Hand, stepped: bool, last: Survey | None = None) -> Survey:
+    """Measure the world as it stands.
+
+    Args:
+        stepped: Whether its contact forces are up to date.
+        last: An earlier survey. It changes nothing in the result, and saves searching far for the nearest link.
+    """
+    within = min(max(last.arm[0].distance, 0.0) + _RECEDING, FAR) if last and last.arm else FAR
+    arm = _arm_gaps(world, objects, hand, stepped, within)
+    if not arm and within < FAR:
+        arm = _arm_gaps(world, objects, hand, stepped, FAR)
     if hand.carry is None or hand.carry.body is None:
         return Survey(arm, [])
     body = hand.carry.body
@@ -75,16 +84,20 @@ def survey(world: World, objects: Objects, hand: Hand, stepped: bool) -> Survey:
     return Survey(arm, carried, hand.carry, objects.centre(body))
 
 
-def _arm_gaps(world: World, objects: Objects, hand: Hand, stepped: bool) -> list[Gap]:
+def _arm_gaps(world: World, objects: Objects, hand: Hand, stepped: bool, within: float) -> list[Gap]:
     allowed = dict(world.bodies)  # the links that may touch each body
-    approaching = {}  # and those that may come near it, but not touch it
     for name, body in objects.bodies.items():
         allowed[body.number] = body.touchable_by | (hand.links if name in hand.touchable else frozenset())
-        approaching[body.number] = _approaching_links(world, objects, hand, body)
 
-    points = [point for body in allowed for point in world.near(world.arm, body, FAR)]
+    points = [point for body in allowed for point in world.near(world.arm, body, within)]
     if stepped:
         points += [point for point in _pressing(world, world.arm) if point.other_body in allowed]
+    near = {point.other_body for point in points}
+    approaching = {  # the links that may come near each object, but not touch it
+        body.number: _approaching_links(world, objects, hand, body)
+        for body in objects.bodies.values()
+        if body.number in near
+    }
     counted = [
         point
         for point in points

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +47,11 @@ class Body:
     is_anchored: bool = False
     is_loose: bool = False
     stood_on_nothing: bool = False
+
+    @cached_property
+    def extent(self) -> list[list[float]]:
+        """The lower and the upper corner of the box round it, in its own frame, m."""
+        return self.given.extent.tolist()
 
 
 class Objects:
@@ -101,7 +108,8 @@ class Objects:
         world = self._world
         world_from_object = self.pose(body.given.name)
         local, _ = world.multiplyTransforms(*world.invertTransform(*world_from_object), point, (0, 0, 0, 1))
-        return float(body.given.distances(body.given.pose[:3] @ [*local, 1.0]))
+        sides = zip(local, *body.extent)
+        return math.hypot(*(max(lower - along, along - upper, 0.0) for along, lower, upper in sides))
 
     def neighbours(self, body: Body, within: float) -> list[ContactPoint]:
         """Its closest points to the obstacles and other objects that are ``within`` m."""

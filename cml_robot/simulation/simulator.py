@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -76,6 +76,7 @@ class Simulator:
             self._hand = Hand(world, robot, self._objects, self._fingers, self.time_step)
             self._closure_goal: float | None = None  # towards which the fingers' targets are moving
             self._placed: tuple[Shape, ...] = ()  # the obstacles that have bodies
+            self._last_survey: Survey | None = None
             self._set_held({})
             self._motors = [world.joints[name] for name in self._gearing.motors]
             self.reset(robot.home)
@@ -204,8 +205,9 @@ class Simulator:
         self._stepped = True
         self._objects.after_step()
         self._hand.watch()
-        if self._closure_goal is not None:
-            self._set_held(self._fingers.towards(self._closure_goal, self.time_step))
+        goal = self._closure_goal
+        if goal is not None and not math.isclose(self._fingers.commanded, goal, abs_tol=1e-12):
+            self._set_held(self._fingers.towards(goal, self.time_step))
 
     def measure(self) -> Measurement:
         """The clearance and the contacts as the arm now stands, with what it carries.
@@ -222,12 +224,15 @@ class Simulator:
         """Begin to record a run."""
         return Recording(lambda: (self.positions, self._survey()), self._hand, self._objects)
 
-    def execute(self, plan: Plan) -> Execution:
+    def execute(self, plan: Plan, on_step: Callable[[float], object] | None = None) -> Execution:
         """Place the arm at the plan's start, run the plan and measure at every step.
 
         A simulator without obstacles of its own runs the plan among those of the plan's scene, and so with objects.
         Among objects the gripper works as the plan says.
         With a window this takes as long as the motion; without, it runs as fast as it can.
+
+        Args:
+            on_step: Called with the time in s, at the start and after each step. It may read the simulator.
         """
         trajectory = plan.trajectory
         if tuple(trajectory.joint_names) != self._names:
@@ -247,7 +252,7 @@ class Simulator:
                     undo.callback(self.set_objects, ())
                 undo.callback(self._restore_fingers, dict(self._held), not own_objects)
                 self._begin_job(plan, objects)
-            return self._follow(plan)
+            return self._follow(plan, on_step or (lambda _: None))
 
     def _begin_job(self, plan: Plan, objects: Sequence[SceneObject]) -> None:
         self.set_objects(())
@@ -266,7 +271,7 @@ class Simulator:
             self.reset(self.positions)
             self._hand.begin()
 
-    def _follow(self, plan: Plan) -> Execution:
+    def _follow(self, plan: Plan, on_step: Callable[[float], object]) -> Execution:
         trajectory = plan.trajectory
         has_objects = bool(self._objects.bodies)
         events = list(zip(plan.gripper, plan.handled, strict=True)) if has_objects else []
@@ -280,6 +285,7 @@ class Simulator:
         self._world.rewind_obstacles()
         recording = self.record()
         recording.add(0.0)
+        on_step(0.0)
         began = time.monotonic()
         for index in range(1, steps + 1):
             while events and events[0][0].at < times[index]:
@@ -292,12 +298,14 @@ class Simulator:
             self.command(wanted[index], rates[index])
             self.step()
             recording.add(times[index])
+            on_step(times[index])
             if self._gui:
                 time.sleep(max(0.0, began + times[index] - time.monotonic()))
         return recording.finish()
 
     def _survey(self) -> Survey:
-        return survey(self._world, self._objects, self._hand, self._stepped)
+        self._last_survey = survey(self._world, self._objects, self._hand, self._stepped, self._last_survey)
+        return self._last_survey
 
     def _place_obstacles(self, obstacles: Sequence[Shape], object_names: Iterable[str]) -> None:
         placed = _apart_from(obstacles, object_names)

@@ -41,6 +41,7 @@ class World:
 
     def __init__(self, robot: Robot, gui: bool) -> None:
         self._client = -1
+        self._gui = gui
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise ExecutionError("PyBullet's window needs a display, and DISPLAY is not set.")
         urdf = bullet_urdf(robot.urdf, robot.pieces, gui)
@@ -82,11 +83,16 @@ class World:
         # PyBullet gives a closed connection's number to the next one, so it must never be used again.
         if self._client < 0 or not pybullet.isConnected(self._client):
             raise ExecutionError("The simulator is closed.")
-        return partial(function, physicsClientId=self._client)
+        bound = partial(function, physicsClientId=self._client)
+        if not self._gui:  # a window can be closed at any time; without one, only ``close`` ends it
+            vars(self)[name] = bound
+        return bound
 
     def close(self) -> None:
         client = self._client
         self._client = -1
+        for name in [name for name, value in vars(self).items() if isinstance(value, partial)]:
+            delattr(self, name)
         if client >= 0 and pybullet.isConnected(client):
             with quiet():
                 pybullet.disconnect(client)
@@ -114,6 +120,8 @@ class World:
 
     def move_obstacles(self, seconds: float) -> None:
         """Let those with a velocity go on, each until its horizon."""
+        if not self._ages:
+            return
         self._ages = {shape: age + seconds for shape, age in self._ages.items()}
         for body, shape in self._moving.items():
             age = min(self._ages[shape], shape.horizon or math.inf)
