@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cml_robot.cli.doctor import doctor
+from cml_robot.cli.generate import generate
 from cml_robot.cli.inspect import inspect
 from cml_robot.cli.nodes import demo, up
 from cml_robot.cli.plan import plan
@@ -37,6 +38,7 @@ class _Commands(click.Group):
         teach,
         record,
         learn,
+        generate,
         skills,
         show,
         restore,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,10 @@ TRAJECTORY = "trajectory.json"
 PLAN = "certified.plan"
 REPORT = "report.json"
 PAGE = "report.html"
+# Not "trajectory.csv", which may well be a user's own recording, and would be removed with the rest.
+TABLE = "certified.csv"
+BAG = "certified_bag"
+_BAG_FILES = ("metadata.yaml", f"{BAG}.db3")
 
 
 @contextmanager
@@ -28,8 +32,13 @@ def writing(out: Path) -> Iterator[None]:
 
 def clear_outputs(out: Path) -> None:
     with writing(out):
-        for name in (TRAJECTORY, PLAN, REPORT, PAGE):
+        for name in (TRAJECTORY, PLAN, TABLE, REPORT, PAGE):
             (out / name).unlink(missing_ok=True)
+        if (out / BAG).is_dir():
+            for name in _BAG_FILES:
+                (out / BAG / name).unlink(missing_ok=True)
+            with suppress(OSError):  # whatever else lies in it is the user's
+                (out / BAG).rmdir()
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -37,13 +37,26 @@ class _PlanCommand(click.Command):
     "--budget", type=click.FloatRange(0), default=5.0, show_default=True, help="Seconds to search for."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the restarts.")
-def plan(task_file: Path, out: Path, simulate: bool, budget: float, seed: int) -> None:
+@click.option(
+    "--csv", is_flag=True, help="Also write the motion and the gripper's commands as certified.csv."
+)
+@click.option("--bag", is_flag=True, help="Also write them as a ROS 2 bag, certified_bag.")
+@click.option(
+    "--rate",
+    type=click.IntRange(1, 1000),
+    default=100,
+    show_default=True,
+    help="Samples a second in the CSV file and the bag.",
+)
+def plan(
+    task_file: Path, out: Path, simulate: bool, budget: float, seed: int, csv: bool, bag: bool, rate: int
+) -> None:
     """Plan a task file and certify the motion. Needs no ROS.
 
     DIR holds a trajectory.json afterwards only if the motion was certified.
     """
     clear_outputs(out)
     with lasting_imports():
-        from cml_robot.cli.plan_job import plan_task_file
+        from cml_robot.cli.plan_job import Exports, plan_task_file
 
-    plan_task_file(task_file, out, simulate, budget, seed)
+    plan_task_file(task_file, out, simulate, budget, seed, Exports(csv, bag, rate))

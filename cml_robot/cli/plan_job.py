@@ -8,14 +8,25 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from cml_robot import planning
-from cml_robot.cli.outputs import PAGE, PLAN, REPORT, TRAJECTORY, write_json, writing
+from cml_robot.cli.outputs import (
+    BAG,
+    PAGE,
+    PLAN,
+    REPORT,
+    TABLE,
+    TRAJECTORY,
+    clear_outputs,
+    write_json,
+    writing,
+)
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import PlanningError
+from cml_robot.export.table import plan_as_csv
 from cml_robot.planning.job import JobLayouts
 from cml_robot.planning.planner import plan_steps
 from cml_robot.planning.task_file import read_task_file
@@ -32,8 +43,16 @@ from cml_robot.util.durable import write_atomically
 from cml_robot.util.fields import located
 
 
+class Exports(NamedTuple):
+    """Which further formats a certified motion is written in, and at how many samples a second."""
+
+    csv: bool
+    bag: bool
+    rate: int
+
+
 @announcing_compilation()
-def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: int) -> None:
+def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: int, exports: Exports) -> None:
     """Write the outputs for a task file. A refusal writes its reports, then raises PlanningError."""
     with working("Reading the task"):
         given = read_task_file(path, Store().load_prior)
@@ -69,13 +88,29 @@ def plan_task_file(path: Path, out: Path, simulate: bool, budget: float, seed: i
         write_json(out / REPORT, {**_summary(outcome), **seconds, "notes": notes})
         # Last, so that whatever fails above leaves no trajectory.
         if outcome.plan is not None and outcome.refusal is None:
-            write_atomically(out / PLAN, outcome.plan.to_bytes())
-            write_json(out / TRAJECTORY, outcome.plan.trajectory.to_dict())
+            _write_motion(out, outcome.plan, given.robot, exports)
     for note in notes:
         click.echo(f"Note: {note}", err=True)
-    _announce(outcome, out)
+    _announce(outcome, out, exports)
     if isinstance(outcome.refusal, PlanningError):
         raise outcome.refusal
+
+
+def _write_motion(out: Path, plan: Plan, robot: Robot, exports: Exports) -> None:
+    """In every format that is wanted, or in none."""
+    try:
+        if exports.csv:
+            write_atomically(out / TABLE, plan_as_csv(plan, exports.rate))
+        if exports.bag:
+            from cml_robot.export.bag import plan_as_bag
+
+            for name, content in plan_as_bag(plan, robot, exports.rate, BAG).items():
+                write_atomically(out / BAG / name, content)
+        write_atomically(out / PLAN, plan.to_bytes())
+        write_json(out / TRAJECTORY, plan.trajectory.to_dict())
+    except BaseException:
+        clear_outputs(out)
+        raise
 
 
 def _planned(steps: Sequence[planning.Task], budget: float, seed: int, title: str) -> Outcome:
@@ -164,7 +199,7 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
     return summary
 
 
-def _announce(outcome: Outcome, out: Path) -> None:
+def _announce(outcome: Outcome, out: Path, exports: Exports) -> None:
     if outcome.plan is not None and outcome.refusal is None:
         clear = "with no obstacles"
         if outcome.scene.obstacles:
@@ -178,6 +213,10 @@ def _announce(outcome: Outcome, out: Path) -> None:
             aside = " but those of the job" if outcome.has_contact_zones else ""
             click.echo(f"Simulated: {millimetres(outcome.execution.min_clearance)} clear, no contact{aside}.")
         click.echo(f"Trajectory: {click.format_filename(out / TRAJECTORY)}")
+        if exports.csv:
+            click.echo(f"Table: {click.format_filename(out / TABLE)}")
+        if exports.bag:
+            click.echo(f"Bag: {click.format_filename(out / BAG)}")
     if outcome.execution is not None:
         for name, pose in outcome.execution.objects.items():
             x, y, z = pose.position

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -102,10 +103,10 @@ class Planner:
             self._handling = _handling_before(self._steps)
         return self._planned(budget, seed).plan
 
-    def _planned(self, budget: float, seed: int) -> Planned:
+    def _planned(self, budget: float, seed: int, most_attempts: float = math.inf) -> Planned:
         budget = positive(budget, "budget", allow_zero=True)
         with within_budget(self._handling, budget):
-            return _plan(self._steps, self._handling, self._memories, budget, seed)
+            return _plan(self._steps, self._handling, self._memories, budget, seed, most_attempts)
 
 
 @contextmanager
@@ -124,9 +125,11 @@ def within_budget(handling: Handling, budget: float) -> Iterator[None]:
         ) from None
 
 
-def plan_steps(steps: Sequence[Task], budget: float = DEFAULT_BUDGET, seed: int = 0) -> Planned:
-    """``plan``, with what a report wants to know besides."""
-    return Planner(steps)._planned(budget, seed)
+def plan_steps(
+    steps: Sequence[Task], budget: float = DEFAULT_BUDGET, seed: int = 0, most_attempts: float = math.inf
+) -> Planned:
+    """``plan``, with what a report wants to know besides. ``most_attempts`` bounds each segment's local solves."""
+    return Planner(steps)._planned(budget, seed, most_attempts)
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -139,12 +142,17 @@ def _handling_before(steps: Sequence[Task]) -> Handling:
 
 
 def _plan(
-    steps: Sequence[Task], handling: Handling, memories: Sequence[StepMemory], budget: float, seed: int
+    steps: Sequence[Task],
+    handling: Handling,
+    memories: Sequence[StepMemory],
+    budget: float,
+    seed: int,
+    most_attempts: float,
 ) -> Planned:
     began = time.perf_counter()
     robot = steps[0].robot
     scene = handling.scene
-    solver = SegmentSolver(seed, expired=lambda: time.perf_counter() > began + budget)
+    solver = SegmentSolver(seed, lambda: time.perf_counter() > began + budget, most_attempts)
     if scene.is_uncertain:
         solved, segments, risk = _solve_with_risk(steps, handling, solver, memories)
     else:

@@ -1,0 +1,1 @@
+"""Writing motions in other tools' formats."""

@@ -1,0 +1,1 @@
+"""Many simulated episodes from one job, each in another layout of its objects."""
