@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.util.arrays import Array
+
+
+class Command(NamedTuple):
+    """The positions (D,) that a controller commanded at ``stamp``, s on its own clock."""
+
+    stamp: float
+    positions: Array
 
 
 class Controller(Protocol):
@@ -29,6 +37,10 @@ class Controller(Protocol):
     @property
     def goal_was_refused(self) -> bool:
         """Whether the last goal was rejected, or has long been left unanswered. An earlier one then goes on."""
+
+    @property
+    def last_command(self) -> Command | None:
+        """What it last said that it commands, if it says so."""
 
     def send(self, trajectory: Trajectory, stamp: float | None = None) -> float:
         """Send ``trajectory``, or raise a ``CmlError``.

@@ -10,8 +10,10 @@ from cml_robot.errors import ExecutionError
 from cml_robot.execution.arm_state import ArmState
 from cml_robot.execution.interlocks import RESTING_SPEED
 from cml_robot.motion.trajectory import Trajectory
+from cml_robot.util.arrays import Array
 
 _GRID = 0.005  # s
+_FINE_GRID = 0.001  # s
 _LOOK_AHEAD = 0.5  # s; enough to pass a reversal, too little to mistake a later crossing for this one
 _TIE = 2e-4  # rad or m; places this alike cannot be told apart
 _ON_TIME = 0.15  # s of delay that transport and tracking explain
@@ -47,6 +49,7 @@ class Progress:
         self._place = trajectory.sample(origin)  # where the arm last moved
         self._place_reached = origin
         self._heard = now  # when the state behind ``reached`` arrived
+        self._lost = 0.0  # s by which the controller itself is known to be behind the clock
         self._moments = np.zeros((3, 3))  # of (1, elapsed, reached), weighted by squared speed
 
     def update(self, arm: ArmState, now: float) -> bool:
@@ -98,12 +101,28 @@ class Progress:
         """Whether the arm has stood still for longer than a slow controller explains."""
         return now - self._advanced > _STALL + (self.reached - self._place_reached) / _SLOWEST
 
+    def note_command(self, positions: Array, at: float) -> None:
+        """The controller commanded ``positions`` (D,) at the time ``at``.
+
+        That tells a controller that began late from an arm that trails it, which look alike in the joint states.
+        """
+        on_time = self._on_time(at)
+        latest = min(on_time, self.reached + _LOOK_AHEAD, self.trajectory.duration)
+        times = np.arange(latest, max(self._origin, self.reached - _LOOK_AHEAD), -_FINE_GRID)
+        if not len(times):
+            return
+        distances = np.linalg.norm(self.trajectory.sample(times) - positions, axis=1)
+        speeds = np.linalg.norm(self.trajectory.sample(times, 1), axis=1)
+        alike = np.flatnonzero(distances <= _TIE + speeds * _FINE_GRID / 2)
+        if len(alike):
+            self._lost = on_time - float(times[alike[0]]) if alike[0] else 0.0
+
     def commanded(self, now: float) -> float:
         """Where on the trajectory the controller is: the arm's place, plus its lag and the state's age."""
         pace, lag = self._timing(now)
         silence = now - self._heard
         ahead = pace * (lag + silence)
-        return min(self.reached + ahead, self._on_time(now), self.trajectory.duration)
+        return min(self.reached + ahead, self._on_time(now) - self._lost, self.trajectory.duration)
 
     def for_splicing(self, now: float) -> float | None:
         """``commanded``, if it is known well enough for the controller to jump there unnoticed."""

@@ -193,6 +193,9 @@ class Supervisor:
 
     def _compute_stop(self, now: float) -> Stop:
         stamp = self._controller_time(now)
+        command = self._controller.last_command
+        if stamp is not None and command is not None and not self._stops_sent:
+            self.run.plan_progress.note_command(command.positions, now + command.stamp - stamp)
         if stamp is None or self._stops_sent >= len(LEADS):
             return unstamped_stop(self.run, now)
         states_are_sound = not self._arm.stale(now) and not self._states_are_false

@@ -4,6 +4,7 @@ import numpy as np
 
 from cml_robot.errors import ExecutionError, InputError, PlanningError
 from cml_robot.execution.arm_state import ArmState
+from cml_robot.execution.controller import Command
 from cml_robot.execution.fingers import FINGER_TIMEOUT
 from cml_robot.execution.prover import Prover
 from cml_robot.execution.supervisor import Host, Supervisor
@@ -66,6 +67,7 @@ class Bench:
         skew=1e9,
         stamps_joint_states=True,
         may_splice=False,
+        delays=(),
     ):
         self.interface = interface
         self.stamps_joint_states = stamps_joint_states
@@ -73,12 +75,13 @@ class Bench:
         self.pace = pace
         self.skew = skew  # of the driver's clock, s
         self.hidden_skew = 0.0  # by which the controller's clock is ahead of the joint states' stamps
-        self.delays = []  # of the next messages, s
+        self.delays = list(delays)  # of the next messages, s
         self.offset = 0.0  # of the reported positions
         self.silent = False
         self.failure = ""
         self.refusals = 0  # of the next goals
         self.goal_was_refused = False
+        self.last_command = None
         self.cancellations = 0
         self.now = 0.0
         self.events = []
@@ -160,6 +163,8 @@ class Bench:
             positions, velocities, _ = self._model.sample(self._scaled_time)
             self.arm.update(self._names, positions + self.offset, self.pace * velocities, self.now)
             self.arm.note_stamp(self.now + self.skew, self.now)
+            if self.has_goal:
+                self.last_command = Command(self.now + self.skew + self.hidden_skew, positions)
 
     def _deliver(self):
         for message in [message for message in self._under_way if message[0] <= self.now]:

@@ -100,6 +100,14 @@ def test_without_a_stamp_a_late_stop_steps_back_by_its_delay(panda):
     assert bench.steps[-1] == pytest.approx(-1.24 * 0.04, abs=0.008)
 
 
+@pytest.mark.parametrize("delay", [0.0, 0.01, 0.2])
+def test_a_goal_that_began_late_is_not_taken_for_an_arm_that_trails(panda, delay):
+    bench = under_way(panda, interface="action", delays=[delay])
+    bench.stop()
+    assert stopped_short(bench)
+    assert abs(bench.steps[-1]) < 0.005
+
+
 def test_a_late_stop_throws_the_arm_into_an_obstacle_unless_it_is_stamped(panda):
     plan = hop(panda)
 

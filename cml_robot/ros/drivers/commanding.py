@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from action_msgs.msg import GoalStatus
 from rclpy.action import ActionClient
 from rclpy.time import Time
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.errors import ExecutionError, InputError
+from cml_robot.execution.controller import Command
 from cml_robot.motion.trajectory import Trajectory
-from cml_robot.ros.conversions.messages import trajectory_to_message
+from cml_robot.ros.conversions.messages import seconds, trajectory_to_message
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady
 
@@ -169,6 +171,8 @@ class ArmChannel(Channel):
         self._use_action("FollowJointTrajectory")
         self.following_error: float | None = None  # the largest in the action's feedback, rad or m
         self.stamps_joint_states = False
+        self.last_command: Command | None = None  # from the action's feedback
+        self._joint_names: Sequence[str] = ()
         self._replaced: list[Goal] = []  # one goes on if its successor is rejected
         self._copy = node.create_publisher(JointTrajectory, names.COMMANDED, 10)
 
@@ -199,6 +203,8 @@ class ArmChannel(Channel):
             message.header.stamp = Time(seconds=stamp).to_msg()
         self.check_receivers()
         self.following_error = None
+        self.last_command = None
+        self._joint_names = trajectory.joint_names
         sent_at = time.monotonic()
         if self.interface == "action":
             self._replaced = [
@@ -227,7 +233,12 @@ class ArmChannel(Channel):
         return True
 
     def _feedback(self, message: Any) -> None:
-        errors = [abs(error) for error in message.feedback.error.positions if math.isfinite(error)]
+        feedback = message.feedback
+        commanded = dict(zip(feedback.joint_names, feedback.desired.positions))
+        if all(name in commanded for name in self._joint_names):
+            positions = np.array([commanded[name] for name in self._joint_names])
+            self.last_command = Command(seconds(feedback.header.stamp), positions)
+        errors = [abs(error) for error in feedback.error.positions if math.isfinite(error)]
         self.following_error = max([self.following_error or 0.0, *errors])
 
 
