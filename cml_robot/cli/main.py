@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from cml_robot.cli.check_robot import check_robot
 from cml_robot.cli.doctor import doctor
 from cml_robot.cli.generate import generate
 from cml_robot.cli.inspect import inspect
@@ -35,6 +36,7 @@ class _Commands(click.Group):
     commands=[
         plan,
         inspect,
+        check_robot,
         teach,
         record,
         learn,

@@ -73,8 +73,7 @@ class CollisionChecker:
         if robot.missing_geometry:
             raise PlanningError(
                 f"{', '.join(robot.missing_geometry)} of {robot.name} has no collision geometry, so nothing "
-                "can be proved about it; add some, or list a mere frame under links_without_geometry in a "
-                "robot profile",
+                f"can be proved about it; {robot.geometry_advice}",
                 link=robot.missing_geometry[0],
             )
         self.robot = robot

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
@@ -16,7 +16,8 @@ from cml_robot.geometry.solids import mesh_parts
 from cml_robot.robot import cache
 from cml_robot.robot.profile import Attachment
 from cml_robot.robot.urdf import Description
-from cml_robot.util.arrays import Array, fingerprint
+from cml_robot.robot.urdf_numbers import numbers_text, roll_pitch_yaw
+from cml_robot.util.arrays import fingerprint
 from cml_robot.util.fields import suggest
 
 _MOST_PARTS = 16  # a mesh of more gets one hull, as each is checked against the whole arm
@@ -60,11 +61,11 @@ def attach(
 def _add_fixed_link(root: Element, shape: Shape, parent: str) -> None:
     shape.require_solid("what the arm holds")
     """Add to a URDF a link of the shape's name and geometry, at the shape's pose in the frame of ``parent``."""
-    angles = _roll_pitch_yaw(shape.pose[:3, :3])
+    angles = roll_pitch_yaw(shape.pose[:3, :3])
     joint = SubElement(root, "joint", name=f"{shape.name}_attachment", type="fixed")
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=shape.name)
-    SubElement(joint, "origin", xyz=_text(shape.position), rpy=_text(angles))
+    SubElement(joint, "origin", xyz=numbers_text(shape.position), rpy=numbers_text(angles))
 
     link = SubElement(root, "link", name=shape.name)
     inertial = SubElement(link, "inertial")
@@ -74,27 +75,13 @@ def _add_fixed_link(root: Element, shape: Shape, parent: str) -> None:
     SubElement(collision, "geometry").append(_geometry(shape))
 
 
-def _roll_pitch_yaw(rotation: Array) -> tuple[float, float, float]:
-    """The URDF's angles, rad, of a rotation (3, 3).
-
-    Exact at a pitch of a quarter turn too, where SciPy warns: the roll makes up for whatever yaw is found.
-    """
-    yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
-    cos = np.cos(yaw)
-    sin = np.sin(yaw)
-    without_yaw = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ rotation
-    roll = np.arctan2(-without_yaw[1, 2], without_yaw[1, 1])
-    pitch = np.arctan2(-without_yaw[2, 0], without_yaw[0, 0])
-    return roll, pitch, yaw
-
-
 def _geometry(shape: Shape) -> Element:
     if isinstance(shape, Sphere):
-        return Element("sphere", radius=_text([shape.radius]))
+        return Element("sphere", radius=numbers_text([shape.radius]))
     if isinstance(shape, Box):
-        return Element("box", size=_text(shape.size))
+        return Element("box", size=numbers_text(shape.size))
     if isinstance(shape, Cylinder):
-        return Element("cylinder", radius=_text([shape.radius]), length=_text([shape.height]))
+        return Element("cylinder", radius=numbers_text([shape.radius]), length=numbers_text([shape.height]))
     assert isinstance(shape, Mesh)
     text = _obj(shape)
     path = cache.write(f"{fingerprint(text)}.obj", text.encode())
@@ -114,11 +101,7 @@ def _obj(mesh: Mesh) -> str:
             points = points[ConvexHull(points).simplices.ravel()]
         corners, faces = np.unique(points, axis=0, return_inverse=True)
         lines.append(f"o part_{index}")
-        lines += [f"v {_text(corner)}" for corner in corners]
+        lines += [f"v {numbers_text(corner)}" for corner in corners]
         lines += [f"f {a} {b} {c}" for a, b, c in faces.reshape(-1, 3) + first_vertex]
         first_vertex += len(corners)
     return "\n".join(lines) + "\n"
-
-
-def _text(values: Iterable[float]) -> str:
-    return " ".join(repr(float(value)) for value in values)

@@ -80,8 +80,12 @@ def _skinned(solid: Solid, link: int, pose: Array, whole: Hull | None = None) ->
     return Hull(link, transform(pose, solid.vertices), solid.radius + SKIN, whole)
 
 
-def mesh_notes(description: Description) -> list[str]:
-    """A note for each collision mesh that is empty, or implausibly large, small or far from its link."""
+def mesh_notes(description: Description, frames: Sequence[str]) -> list[str]:
+    """A note for each collision mesh that is empty, or implausibly large, small or far from its link.
+
+    Args:
+        frames: The links whose empty meshes are placeholders.
+    """
     notes = []
     for link in description.links:
         for geometry in _meshes(link):
@@ -89,6 +93,8 @@ def mesh_notes(description: Description) -> list[str]:
             if solids := _solids(geometry):
                 points = np.concatenate([solid.vertices for solid in solids])
                 notes += scale_note(subject, points, "its origin", _LARGEST_LINK)
+            elif link.name in frames:
+                notes.append(f"{subject} holds no triangles, so that link is taken to be a mere frame.")
             else:
                 notes.append(f"{subject} holds no triangles.")
     return notes
@@ -153,7 +159,9 @@ def swept(hull: Hull, tree: Tree, rest: Array, lower: Array, upper: Array, sampl
     return Hull(hull.link, solid.vertices, hull.radius + solid.radius + chord_error)
 
 
-def links_lacking_geometry(description: Description, groups: Array, excused: Sequence[str]) -> list[str]:
+def links_lacking_geometry(
+    description: Description, groups: Array, excused: Sequence[str], frames: Sequence[str]
+) -> list[str]:
     """Links that seem solid, by a picture, a mass or a joint of their own, but have nothing to check.
 
     So does a link with an empty collision mesh, which may be a mere frame or a failed export.
@@ -161,8 +169,13 @@ def links_lacking_geometry(description: Description, groups: Array, excused: Seq
     Args:
         groups: The rigid group of each link, (L,).
         excused: Links that the profile says have no geometry.
+        frames: Links whose empty meshes are placeholders.
     """
-    covered = {groups[index] for index, link in enumerate(description.links) if link.collisions}
+    covered = {
+        groups[index]
+        for index, link in enumerate(description.links)
+        if link.collisions and link.name not in frames
+    }
     lacking = []
     for index, link in enumerate(description.links):
         is_heavy = link.inertial is not None and (link.inertial.mass or 0) > _FRAME_MASS
@@ -170,7 +183,7 @@ def links_lacking_geometry(description: Description, groups: Array, excused: Seq
         heads_bare_group = index > 0 and groups[index] == index and index not in covered
         seems_solid = link.visuals or (is_heavy and moves) or heads_bare_group
         is_bare = seems_solid and not link.collisions
-        has_empty_mesh = not all(_solids(geometry) for geometry in _meshes(link))
+        has_empty_mesh = link.name not in frames and not all(_solids(geometry) for geometry in _meshes(link))
         if (is_bare or has_empty_mesh) and link.name not in excused:
             lacking.append(link.name)
     return lacking

@@ -44,6 +44,8 @@ def read_limits(
             own_envelopes = joint_envelopes(joint.name, hard_stops(joint), in_urdf, given)
             envelopes += [(names.index(source), each.on_source(gain, offset)) for each in own_envelopes]
             own = _own_limits(joint, given, TOLERANCE if own_envelopes else 0.0)
+            stated = description.rates.get(joint.name, {})
+            own[2:] = np.minimum(own[2:], [stated.get(rate, np.inf) for rate in RATES])
             lower, upper = np.sort((own[:2] - offset) / gain)
             row = table[names.index(source)]
             row[0], row[1:] = max(row[0], lower), np.minimum(row[1:], [upper, *own[2:] / abs(gain)])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from cml_robot.errors import InputError
 from cml_robot.geometry.shapes import Shape
+from cml_robot.robot import xacro_files
 from cml_robot.scene.mappings import split_shape
 from cml_robot.util.arrays import finite_array
 from cml_robot.util.assets import asset_path
@@ -19,6 +22,7 @@ EXTRA_HULLS = 24
 _MOST_EXTRA_HULLS = 200
 _KEYS = ("version", "name", "urdf", "srdf", "packages", "tool", "home", "joint_limits", "held_joints")
 _KEYS += ("ignore_self_collisions", "links_without_geometry", "attached", "tool_offset", "extra_hulls")  # type: ignore[assignment]
+_KEYS += ("xacro_args", "collision_from_visual")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class Profile:
     attached: tuple[Attachment, ...] = ()
     moving_gripper: bool = False  # held joints that do not move the tool may then be anywhere in their travel
     extra_hulls: int = EXTRA_HULLS  # that splitting concave meshes may add to the body
+    collision_from_visual: bool = False  # links without collision geometry are then checked as they are drawn
+    notes: tuple[str, ...] = ()  # from expanding xacro
+    xacro_defaults: dict[str, str] = field(default_factory=dict)  # the arguments that were not given
 
     @property
     def tool_frame(self) -> str | None:
@@ -60,8 +67,12 @@ def shipped_profiles() -> list[str]:
     return sorted(path.stem for path in asset_path("sim/robots").glob("*.yaml"))
 
 
-def load_profile(source: str | Path) -> Profile:
-    """Read a shipped profile by name, a profile file, or a bare URDF."""
+def load_profile(source: str | Path, *, named_by_user: bool = True) -> Profile:
+    """Read a shipped profile by name, a profile file, or a bare URDF or xacro file.
+
+    Args:
+        named_by_user: False if the name came from elsewhere, such as a node. No xacro is then evaluated.
+    """
     if str(source).lower() in shipped_profiles():
         source = asset_path(f"sim/robots/{str(source).lower()}.yaml")
     path = Path(source).expanduser()
@@ -69,22 +80,19 @@ def load_profile(source: str | Path) -> Profile:
         raise InputError(
             f"robot '{source}' is neither a file nor a shipped profile; {suggest(source, shipped_profiles())}"
         )
-    if path.suffix.lower() == ".xacro":
-        raise InputError(f"{path}: expand it first, with: xacro {path.name} > robot.urdf")
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return Profile(str(path), read_bytes(path), path.resolve().parent)
+        return bare_profile(path, {}, {}, named_by_user)
     given = Fields(load_yaml(read_bytes(path), str(path), angle_tags=True), str(path), _KEYS)
     if given.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(
             f"{path}: this release reads profiles of version {FORMAT_VERSION}, not {given['version']}"
         )
     urdf = _locate(given["urdf"], path.parent)
-    return Profile(
+    packages = {name: _locate(folder, path.parent) for name, folder in given.mapping("packages").items()}
+    return replace(
+        bare_profile(urdf, _xacro_args(given, path.parent), packages, named_by_user),
         where=f"{path} ({urdf.name})",
-        urdf=read_bytes(urdf),
-        folder=urdf.resolve().parent,
         name=str(given.get("name", path.stem)),
-        packages={name: _locate(folder, path.parent) for name, folder in given.mapping("packages").items()},
         tool=given.get("tool"),
         tool_offset=_tool_offset(given),
         home=given.get("home"),
@@ -100,7 +108,54 @@ def load_profile(source: str | Path) -> Profile:
             for index, item in enumerate(given.sequence("attached"))
         ),
         extra_hulls=_extra_hulls(given),
+        collision_from_visual=_collision_from_visual(given),
     )
+
+
+def bare_profile(
+    file: Path, xacro_args: Mapping[str, str], packages: dict[str, Path], named_by_user: bool
+) -> Profile:
+    """The profile of a URDF or xacro file, with no settings but those that reading it takes."""
+    if not xacro_files.is_xacro(file):
+        if xacro_args:
+            raise InputError(f"{file}: takes no xacro arguments, since its name does not end in .xacro")
+        return Profile(str(file), read_bytes(file), file.resolve().parent, packages=packages)
+    expand = xacro_files.expand if named_by_user else xacro_files.last_expansion
+    expansion = expand(file, xacro_args, packages)
+    return Profile(
+        where=str(file),
+        urdf=expansion.urdf.encode(),
+        folder=file.resolve().parent,
+        packages={name: Path(folder) for name, folder in expansion.packages.items()},
+        notes=tuple(expansion.notes),
+        xacro_defaults=expansion.defaults,
+    )
+
+
+def xacro_argument(value: str, folder: Path) -> str:
+    """An argument's text. If it names a file in ``folder``, that is made absolute, as xacro would look elsewhere."""
+    is_file = Path(value).suffix and os.path.isfile(folder / value)
+    return str((folder / value).resolve()) if is_file else value
+
+
+def _xacro_args(given: Fields, folder: Path) -> dict[str, str]:
+    arguments = {}
+    for name, value in given.mapping("xacro_args").items():
+        if not isinstance(value, (str, int, float)):
+            raise InputError(
+                f"{given.where}: xacro_args: {name} must be text, a number, true or false, "
+                f"not {value!r:.60}; put it in quotes"
+            )
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        arguments[name] = xacro_argument(text, folder)
+    return arguments
+
+
+def _collision_from_visual(given: Fields) -> bool:
+    value = given.get("collision_from_visual", False)
+    if not isinstance(value, bool):
+        raise InputError(f"{given.where}: collision_from_visual must be true or false, not {value!r:.60}")
+    return value
 
 
 def _locate(name: Any, folder: Path) -> Path:

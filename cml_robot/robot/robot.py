@@ -29,6 +29,7 @@ from cml_robot.robot.gripper import Gripper
 from cml_robot.robot.kinematics_kernels import PRISMATIC, frame_jacobians, link_poses
 from cml_robot.robot.limits import full_travel, read_limits
 from cml_robot.robot.pieces import split_meshes
+from cml_robot.robot.placeholders import placeholder_frames
 from cml_robot.robot.profile import Attachment, Profile, load_profile
 from cml_robot.robot.self_collision import checked_pairs, first_clear, rigid_groups
 from cml_robot.robot.tool_guess import guess_tool
@@ -80,20 +81,21 @@ class Robot:
             self.pieces = split_meshes(bare, profile.extra_hulls, TOLERANCE)
             hulls = link_hulls(description, self.pieces)
             self._link_hulls = hulls
-            notes += mesh_notes(description)
+            frames = placeholder_frames(bare)
+            notes += mesh_notes(description, frames)
             self.held_joints, self.hulls = self._hold_other_joints(hulls)
             self.tree = build_tree(description, self.joint_names, self.held_joints)
-            self.missing_geometry = self._missing_geometry(bare, hulls)
+            self.missing_geometry = self._missing_geometry(bare, hulls, frames)
             self.self_pairs, pair_notes = self._self_pairs(hulls)
             notes += pair_notes
             self.home = self._home()
         if not profile.tool:
             notes.append(f"The tool is taken to be {self.tool_link}; 'tool' in a robot profile changes that.")
-        self.notes = (*bare.notes, *notes)
+        self.notes = (*profile.notes, *bare.notes, *notes)
 
     @classmethod
     def load(cls, source: str | Path) -> Robot:
-        """Load a shipped profile by name, a profile file, or a URDF."""
+        """Load a shipped profile by name, a profile file, a URDF, or a xacro file, whose code is run."""
         return cls(load_profile(source))
 
     def holding(self, shapes: Shape | Sequence[Shape], link: str | None = None) -> Robot:
@@ -159,6 +161,23 @@ class Robot:
     @cached_property
     def _with_moving_gripper(self) -> Robot:
         return Robot(replace(self.profile, moving_gripper=True))
+
+    @property
+    def visual_only_links(self) -> list[str]:
+        """Those of ``missing_geometry`` for which ``collision_from_visual`` has something to check."""
+        drawn = {link.name for link in self._description.links if link.visuals and not link.collisions}
+        excused = self.profile.links_without_geometry
+        return [name for name in self.missing_geometry if name in drawn and name not in excused]
+
+    @property
+    def geometry_advice(self) -> str:
+        """What to do about ``missing_geometry``, as the end of a sentence."""
+        if self.visual_only_links:
+            return (
+                "to check the visual geometry instead, put 'collision_from_visual: true' in a robot profile, "
+                "which 'cml-robot check-robot' writes; a mere frame goes under links_without_geometry"
+            )
+        return "add some, or list a mere frame under links_without_geometry in a robot profile"
 
     def __repr__(self) -> str:
         return f"<Robot {self.name}: {len(self.joint_names)} joints, tool {self.tool_link}>"
@@ -267,10 +286,10 @@ class Robot:
         attached = {index[shape.name] for shape in self.attached}
         return checked_pairs(self._description, self.tree, hulls, ignored, attached)
 
-    def _missing_geometry(self, bare: Description, hulls: Sequence[Hull]) -> list[str]:
+    def _missing_geometry(self, bare: Description, hulls: Sequence[Hull], frames: list[str]) -> list[str]:
         # Judged without attachments, which are no stand-in for the link that holds them.
         groups = rigid_groups(build_tree(bare, self.joint_names, self.held_joints))
-        lacking = links_lacking_geometry(bare, groups, self.profile.links_without_geometry)
+        lacking = links_lacking_geometry(bare, groups, self.profile.links_without_geometry, frames)
         attached = {self.link_names.index(shape.name) for shape in self.attached}
         has_own_hull = any(hull.link not in attached for hull in hulls)
         if not lacking and not has_own_hull:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -13,12 +13,14 @@ from urdf_parser_py import urdf
 from urdf_parser_py.xml_reflection import core
 
 from cml_robot.errors import InputError
+from cml_robot.robot.mesh_paths import resolve_meshes
 from cml_robot.robot.profile import Profile
 from cml_robot.robot.urdf_notes import urdf_notes
 from cml_robot.robot.urdf_schema import ENVELOPE_TAG, check_schema
+from cml_robot.robot.urdf_versions import restate_additions, stated_rates
 from cml_robot.robot.urdf_xml import drop_prefixed, parse_xml
+from cml_robot.robot.visual_bodies import adopt_visuals
 from cml_robot.util.arrays import Array, finite_array
-from cml_robot.util.assets import package_parents
 from cml_robot.util.fields import suggest
 
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
@@ -34,6 +36,8 @@ class Description:
         xml: The URDF with absolute mesh paths, and without what only other programs read.
         notes: What is legal in it, but may not be meant.
         envelopes: The attributes of each ``<position_based_velocity_limits>``, by its joint's name.
+        rates: The limits on acceleration and jerk that it gives, by joint.
+        lost_pictures: The links with a ``<visual>`` that was left out, as it could not be read or found.
     """
 
     name: str
@@ -42,24 +46,31 @@ class Description:
     xml: bytes
     notes: tuple[str, ...] = ()
     envelopes: dict[str, dict[str, str]] = field(default_factory=dict)
+    rates: dict[str, dict[str, float]] = field(default_factory=dict)
+    lost_pictures: frozenset[str] = frozenset()
 
 
 def read_urdf(profile: Profile) -> Description:
     """Parse and check the profile's URDF."""
     root = parse_xml(profile.urdf)
+    pictures = _picture_counts(root)
     check_schema(root)
     notes = urdf_notes(root)
+    notes += adopt_visuals(root, profile)
     root[:] = [element for element in root if element.tag in ("link", "joint", "material")]
     drop_prefixed(root)
-    for link in root.findall("link"):
-        _resolve_meshes(link, profile)
+    notes += resolve_meshes(root, profile.folder, profile.packages)
+    lost_pictures = frozenset(pictures - _picture_counts(root))
+    restate_additions(root)
+    rates = stated_rates(root)
     if profile.tool_offset is not None:
         _add_tool_frame(root, profile, profile.tool_offset)
     xml = ElementTree.tostring(root)
+    root.attrib.pop("version", None)  # the parser knows only the first
     # What the parser still complains of is harmless, as the schema has been checked.
     complain, core.on_error = core.on_error, lambda message: None
     try:
-        model = urdf.Robot.from_xml_string(xml)
+        model = urdf.Robot.from_xml_string(ElementTree.tostring(root))
     except Exception as error:  # it raises bare Exceptions and assertions
         raise InputError(f"not a valid URDF: {error}") from None
     finally:
@@ -69,7 +80,11 @@ def read_urdf(profile: Profile) -> Description:
         for joint in root.findall("joint")
         for element in joint.findall(ENVELOPE_TAG)
     }
-    return Description(model.name, *_parents_first(model), xml, tuple(notes), envelopes)
+    return Description(model.name, *_parents_first(model), xml, tuple(notes), envelopes, rates, lost_pictures)
+
+
+def _picture_counts(root: ElementTree.Element) -> Counter[str]:
+    return Counter(link.get("name", "") for link in root.findall("link") for _ in link.findall("visual"))
 
 
 def origin_pose(origin: Any) -> Array:
@@ -123,32 +138,3 @@ def _parents_first(model: Any) -> tuple[list[Any], list[Any]]:
     if len(links) != len(model.links):
         raise InputError("some links form a loop that is not joined to the base")
     return links, joints
-
-
-def _resolve_meshes(link: ElementTree.Element, profile: Profile) -> None:
-    for part in (*link.findall("collision"), *link.findall("visual")):
-        mesh = part.find("geometry/mesh")
-        if mesh is None:
-            continue
-        path = _find_mesh(mesh.get("filename", ""), profile)
-        if path is not None:
-            mesh.set("filename", str(path.resolve()))
-        elif part.tag == "collision":
-            raise InputError(
-                f"link {link.get('name')}: cannot find {mesh.get('filename')}; "
-                "name its package's folder under 'packages' in a robot profile"
-            )
-        elif link.find("collision") is not None:
-            link.remove(part)  # only the picture suffers
-
-
-def _find_mesh(name: str, profile: Profile) -> Path | None:
-    if not name.startswith("package://"):
-        candidates = [profile.folder / name.removeprefix("file://")]
-    else:
-        package, _, rest = name.removeprefix("package://").partition("/")
-        above = [profile.folder, *profile.folder.parents]
-        candidates = [folder / package / rest for folder in (*above, *package_parents())]
-        if package in profile.packages:
-            candidates = [profile.packages[package] / rest]
-    return next((path for path in candidates if path.is_file()), None)

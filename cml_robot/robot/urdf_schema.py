@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from cml_robot.errors import InputError
+from cml_robot.robot.urdf_xml import XACRO_ADVICE
 from cml_robot.util.fields import located
 
 
@@ -37,7 +38,7 @@ class _Tag:
 
 
 ENVELOPE_TAG = "position_based_velocity_limits"
-_SHAPES = ("box", "cylinder", "sphere", "mesh")
+_SHAPES = ("box", "cylinder", "sphere", "capsule", "mesh")
 _MOTION = ("axis", "limit", "mimic", "safety_controller", ENVELOPE_TAG)
 _SCHEMA = {
     "robot": _Tag({"name": 0}, ("name",), many=("link", "joint")),
@@ -46,9 +47,10 @@ _SCHEMA = {
     "geometry": _Tag(once=_SHAPES, closed=True),
     "box": _Tag({"size": 3}, ("size",), closed=True),
     "cylinder": _Tag({"radius": 1, "length": 1}, ("radius", "length"), closed=True),
+    "capsule": _Tag({"radius": 1, "length": 1}, ("radius", "length"), closed=True),
     "sphere": _Tag({"radius": 1}, ("radius",), closed=True),
     "mesh": _Tag({"filename": 0, "scale": 3}, ("filename",), closed=True),
-    "origin": _Tag({"xyz": 3, "rpy": 3}, closed=True),
+    "origin": _Tag({"xyz": 3, "rpy": 3, "quat_xyzw": 4}, closed=True),
     "joint": _Tag(
         {"name": 0, "type": 0}, ("name", "type", "parent", "child"), ("origin", "parent", "child", *_MOTION)
     ),
@@ -73,11 +75,22 @@ _EXTENSIONS = {"gazebo", "transmission", "ros2_control", "mujoco", "sensor", "ma
 _EXTENSIONS |= {"self_collision_checking", "collision_checking", "dynamics", "calibration", "loop_joint"}
 _HARMLESS_ATTRIBUTES = {"name", "id", "comment", "color", "material", "convex", "concave", "k_velocity"}
 # URDF's words for place, shape and motion, then those of SDFormat, MJCF and xacro without its prefix.
-_TELLING_TAGS = {*_SCHEMA, "capsule", "pose", "geom", "body", "xyz", "rpy", "scale"} - {"visual"}
+_TELLING_TAGS = {*_SCHEMA, "pose", "geom", "body", "xyz", "rpy", "scale"} - {"visual"}
 _TELLING_TAGS |= {"position", "translation", "orientation", "rotation", "transform", "offset", "mimic_joint"}
 _TELLING_TAGS |= {"include", "macro", "insert_block", "if", "unless"}
 _TELLING_ATTRIBUTES = {"xyz", "rpy", "size", "radius", "length", "scale", "lower", "upper", "multiplier"}
-_TELLING_ATTRIBUTES |= {"origin", "axis", "mimic", "offset", "pos", "quat", "min", "max", "range"}
+_TELLING_ATTRIBUTES |= {
+    "origin",
+    "axis",
+    "mimic",
+    "offset",
+    "pos",
+    "quat",
+    "quat_xyzw",
+    "min",
+    "max",
+    "range",
+}
 _TELLING_ATTRIBUTES |= {"x", "y", "z", "roll", "pitch", "yaw", "velocity_offset", "deceleration_limit"}
 _NEUTRAL = {"xyz": [0.0] * 3, "rpy": [0.0] * 3, "scale": [1.0] * 3}
 _NUMBER = re.compile(
@@ -103,7 +116,7 @@ def _check(element: Element) -> None:
         if name not in schema.attributes:
             _check_unknown_attribute(element, name)
         elif schema.attributes[name]:
-            _check_numbers(element.tag, name, text, schema.attributes[name])
+            checked_numbers(element.tag, name, text, schema.attributes[name])
     _check_text(element)
     _drop_repeats(element)
     for child in list(element):
@@ -143,7 +156,7 @@ def _check_one_shape(geometry: Element) -> None:
     if len(tags) != 1 or tags[0] not in _SHAPES:
         found = " and ".join(f"<{tag}>" for tag in tags) or "nothing"
         raise InputError(
-            f"<geometry> must hold one box, cylinder, sphere or mesh, not {found}; "
+            f"<geometry> must hold one box, cylinder, sphere, capsule or mesh, not {found}; "
             "each shape needs a <collision> of its own"
         )
 
@@ -163,23 +176,25 @@ def _content(element: Element) -> list[tuple[str, dict[str, str], str]]:
     return [(part.tag, part.attrib, (part.text or "").strip()) for part in element.iter()]
 
 
-def _check_numbers(tag: str, name: str, text: str, count: int) -> None:
+def checked_numbers(tag: str, name: str, text: str, count: int) -> list[float]:
+    """The ``count`` numbers in the text of a tag's attribute ``name``."""
     quoted = f'<{tag} {name}="{text:.60}">'
     words = text.split()
     if "$" in text:
-        raise InputError(f"{quoted} holds a xacro expression; a xacro file must be expanded first")
+        raise InputError(f"{quoted} holds a xacro expression; {XACRO_ADVICE}")
     if "," in text:
         raise InputError(f"{quoted} has a comma; write decimal points, and spaces between numbers")
     if len(words) != count or not all(_NUMBER.fullmatch(word) for word in words):
         raise InputError(f"{quoted} must be {'one number' if count == 1 else f'{count} numbers'}")
     values = [float(word) for word in words]
-    unlimited = name == "velocity" and values == [math.inf]
+    unlimited = name in ("velocity", "acceleration", "deceleration", "jerk") and values == [math.inf]
     if not unlimited and not all(map(math.isfinite, values)):
         raise InputError(f"{quoted} is not finite")
     if name in ("size", "radius", "length") and min(values) < 0:
         raise InputError(f"{quoted} is negative")
     if name == "scale" and not all(values):
         raise InputError(f"{quoted} has a zero, which flattens the mesh")
+    return values
 
 
 def _check_text(element: Element) -> None:

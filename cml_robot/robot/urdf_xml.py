@@ -8,6 +8,7 @@ from xml.parsers import expat
 from cml_robot.errors import InputError
 
 MAX_DEPTH = 100  # of nested tags; a URDF has five
+XACRO_ADVICE = "xacro runs code, so it is expanded only in a file that you name and that ends in .xacro"
 
 
 def parse_xml(data: bytes) -> Element:
@@ -22,7 +23,7 @@ def parse_xml(data: bytes) -> Element:
             if "xacro" in attributes.pop(name):
                 xacro_prefixes.add(name.partition(":")[2])
         if tag.partition(":")[0] in xacro_prefixes:
-            raise InputError(f"not a plain URDF, as it has <{tag}>; a xacro file must be expanded first")
+            raise InputError(f"not a plain URDF, as it has <{tag}>; {XACRO_ADVICE}")
         open_tags.append(tag)
         if len(open_tags) > MAX_DEPTH:
             raise InputError(f"tags are nested more than {MAX_DEPTH} deep")

@@ -101,7 +101,7 @@ def test_fingerprint_follows_body_and_limits(mixed):
         ('mimic joint="lift"', 'mimic joint="level"', "mimics itself"),
         ('lower="-2"', 'lower="3"', "lift has a lower limit above"),
         ('<child link="rod"/>', '<child link="boom"/>', "one tree"),
-        ('sphere radius="0.03"', 'capsule radius="0.03" length="1"', "palm.*<capsule>"),
+        ('sphere radius="0.03"', 'cone radius="0.03" length="1"', "palm.*<cone>"),
         ('sphere radius="0.03"', 'mesh filename="package://gone/palm.stl"', "palm: cannot find"),
         ('"grip" type="revolute"', '"grip" type="continuous"', "one turn of grip"),
     ],

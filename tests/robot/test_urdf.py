@@ -25,7 +25,7 @@ SOLID = f"<geometry>{BALL}</geometry>"
         (SOLID, f"{SOLID}<pose>0 0 1 0 0 0</pose>", "<pose>"),
         (SOLID, f'origin xyz="0 0 1"/>{SOLID}', "holds the text"),
         (BALL, f'{BALL}<box size="1 1 1"/>', "<sphere> and <box>"),
-        (BALL, '<drake:capsule radius="1" length="1"/>', "not <drake:capsule>"),
+        (BALL, '<drake:capsule radius="1" length="1"/>', "<drake:capsule>.*did you mean <capsule>"),
         (BALL, '<sphere radius="0.03" scale="2 2 2"/>', "'scale'"),
         (BALL, '<sphere radius="0,03"/>', "comma"),
         (BALL, '<sphere radius="0_03"/>', "one number"),

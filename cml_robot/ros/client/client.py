@@ -22,6 +22,7 @@ from cml_robot.planning.straight_move import straight_move
 from cml_robot.planning.task import Task
 from cml_robot.planning.task_file import TaskFile, read_task_file
 from cml_robot.reference.reference import Reference
+from cml_robot.robot.profile import load_profile
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.bringup.launcher import require_ros
 from cml_robot.ros.client.results import RunProgress, RunResult, StoredTake
@@ -79,7 +80,7 @@ class Client:
         described = self._link.call("executor", "robot")
         advice = "give the task a robot, loaded from a copy of the nodes' profile"
         try:
-            robot = Robot.load(described["source"])
+            robot = Robot(load_profile(described["source"], named_by_user=False))
         except InputError as error:
             raise InputError(f"the nodes' robot cannot be loaded here; {advice}: {error}") from None
         if robot.fingerprint != described["fingerprint"]:

@@ -49,6 +49,7 @@ def described_robot(urdf: str, source: str, topic: str, folder: Path) -> tuple[R
         name = ElementTree.fromstring(urdf).get("name") or "robot"
     except ElementTree.ParseError as error:
         raise InputError(f"{topic}: not valid XML: {error}") from None
+    # Never as .xacro, which would be evaluated: anyone may publish on a topic.
     saved = _keep(folder / "versions" / f"{_digest(urdf)}.urdf", urdf)
     profile = yaml.safe_dump({"name": name, **(overlay_of(source) or {}), "urdf": str(saved)})
     try:
