@@ -17,7 +17,7 @@ from cml_robot.planning.steps import as_steps
 from cml_robot.planning.task import Task
 from cml_robot.planning.warming import is_warm, warm_up
 from cml_robot.safety.plan import Plan
-from cml_robot.simulation.simulator import Simulator
+from cml_robot.simulation.simulator import ContactSimulator
 
 # The search is bounded by attempts, so that a busy machine gives the same episodes. This only ends a hopeless one.
 _BUDGET = 120.0  # s for each step
@@ -105,7 +105,7 @@ class Job:
     def _simulated(self, plan: Plan, outcome: Outcome) -> Outcome:
         _require_simulated_grasps(plan)
         # A simulator of its own, as PyBullet remembers the contacts and the order of earlier bodies.
-        with Simulator(self.robot) as simulator:
+        with ContactSimulator(self.robot) as simulator:
             recorder = FrameRecorder(simulator, plan, self.settings.fps)
             execution = simulator.execute(plan, on_step=recorder.watch)
         if execution.failure or execution.collisions:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 BASE_LINK = -1  # any other link has the index of the joint that leads to it
+_CONTACT_FIELDS = itemgetter(2, 3, 8, 9, 7)  # in the order of ContactPoint
 
 
 class JointInfo(NamedTuple):
@@ -39,7 +41,7 @@ class JointReading(NamedTuple):
 
     @classmethod
     def of(cls, record: tuple[Any, ...]) -> JointReading:
-        return cls(position=record[0], velocity=record[1])
+        return cls._make(record[:2])
 
 
 class ContactPoint(NamedTuple):
@@ -53,9 +55,7 @@ class ContactPoint(NamedTuple):
 
     @classmethod
     def of(cls, record: tuple[Any, ...]) -> ContactPoint:
-        return cls(
-            other_body=record[2], link=record[3], distance=record[8], normal_force=record[9], normal=record[7]
-        )
+        return tuple.__new__(cls, _CONTACT_FIELDS(record))  # the quickest way; a run makes 50,000
 
 
 class Pose(NamedTuple):

@@ -109,7 +109,7 @@ class Fingers:
             )
 
     def _closure_at(self, positions: Array) -> float:
-        return float(np.mean((positions - self._opened) / self._spans))
+        return sum(((positions - self._opened) / self._spans).tolist()) / len(positions)
 
     def _align_gears(self) -> None:
         offsets = self._targets - self._spans / self._spans[0] * self._targets[0]

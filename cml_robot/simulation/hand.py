@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -174,10 +176,9 @@ class Hand:
         if self._closes and self._fingers.commanded > _PRESHAPED:
             self.closings[-1].in_earnest = True
 
-        normals = self._contact_normals()
         if self.carry is not None:
             assert self.carry.body is not None
-            if _pinches(normals[self.carry.body]):
+            if _pinches(self._contact_normals()[self.carry.body]):
                 self._last_pinched = self.time
             if not self._closes and self._fingers.commanded < closure:
                 self._let_go()
@@ -185,6 +186,7 @@ class Hand:
                 self.carry.lost = self._last_pinched
                 self._end_carry()
         elif self._closes and self._is_moving and self.closings[-1].body is None:
+            normals = self._contact_normals()
             for body in filter(self._is_at_hand, self._objects.bodies.values()):
                 self.touchable.add(body.given.name)
                 self._objects.loosen(body)
@@ -212,7 +214,7 @@ class Hand:
         in_hand, _ = world.multiplyTransforms(*tool_from_base, self._objects.centre(carry.body), (0, 0, 0, 1))
         if carry.in_hand is None:
             carry.in_hand = np.array(in_hand)
-        carry.slip = max(carry.slip, float(np.linalg.norm(in_hand - carry.in_hand)))
+        carry.slip = max(carry.slip, math.dist(in_hand, carry.in_hand))
         if self._suction is not None and carry.slip > _SUCTION_BREAK:
             carry.lost = self.time
             self._end_carry()
@@ -268,4 +270,6 @@ class Hand:
 
 
 def _pinches(normals: list[tuple[float, float, float]]) -> bool:
-    return len(normals) > 1 and bool((np.array(normals) @ np.array(normals).T).min() < _OPPOSED)
+    return any(
+        ax * bx + ay * by + az * bz < _OPPOSED for (ax, ay, az), (bx, by, bz) in combinations(normals, 2)
+    )

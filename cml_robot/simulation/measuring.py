@@ -40,7 +40,7 @@ class Survey:
 
     Attributes:
         arm: The links that touch something, or else the nearest one.
-        carried: From the carried object to each thing within FAR.
+        carried: From the carried object to each thing that is near enough to be looked for.
         carry: The closing that took it.
         centre: Where it is, (3,), m.
     """
@@ -60,23 +60,26 @@ class Survey:
         return Measurement(min([FAR, *distances]), contacts=sum(distance <= 0 for distance in distances))
 
 
-def survey(world: World, objects: Objects, hand: Hand, stepped: bool, last: Survey | None = None) -> Survey:
+def survey(
+    world: World, objects: Objects, hand: Hand, stepped: bool, last: Survey | None = None, far: float = FAR
+) -> Survey:
     """Measure the world as it stands.
 
     Args:
         stepped: Whether its contact forces are up to date.
         last: An earlier survey. It changes nothing in the result, and saves searching far for the nearest link.
+        far: Nothing farther than this is looked for, m.
     """
-    within = min(max(last.arm[0].distance, 0.0) + _RECEDING, FAR) if last and last.arm else FAR
+    within = min(max(last.arm[0].distance, 0.0) + _RECEDING, far) if last and last.arm else far
     arm = _arm_gaps(world, objects, hand, stepped, within)
-    if not arm and within < FAR:
-        arm = _arm_gaps(world, objects, hand, stepped, FAR)
+    if not arm and within < far:
+        arm = _arm_gaps(world, objects, hand, stepped, far)
     if hand.carry is None or hand.carry.body is None:
         return Survey(arm, [])
     body = hand.carry.body
-    points = objects.neighbours(body, FAR)
+    points = objects.neighbours(body, far)
     if stepped:
-        points += [point for point in _pressing(world, body.number) if point.other_body != world.arm]
+        points += _pressing(world, body.number, lambda point: point.other_body != world.arm)
     carried = [
         Gap(body.given.name, world.names[point.other_body], point.distance, is_beneath(point))
         for point in _nearest_of_each_pair(points)
@@ -89,9 +92,14 @@ def _arm_gaps(world: World, objects: Objects, hand: Hand, stepped: bool, within:
     for name, body in objects.bodies.items():
         allowed[body.number] = body.touchable_by | (hand.links if name in hand.touchable else frozenset())
 
-    points = [point for body in allowed for point in world.near(world.arm, body, within)]
+    def is_forbidden(point: ContactPoint) -> bool:
+        return point.other_body in allowed and point.link not in allowed[point.other_body]
+
+    points = [
+        point for body in allowed for point in world.near(world.arm, body, within) if is_forbidden(point)
+    ]
     if stepped:
-        points += [point for point in _pressing(world, world.arm) if point.other_body in allowed]
+        points += _pressing(world, world.arm, is_forbidden)
     near = {point.other_body for point in points}
     approaching = {  # the links that may come near each object, but not touch it
         body.number: _approaching_links(world, objects, hand, body)
@@ -101,8 +109,7 @@ def _arm_gaps(world: World, objects: Objects, hand: Hand, stepped: bool, within:
     counted = [
         point
         for point in points
-        if point.link not in allowed[point.other_body]
-        and (point.distance <= 0 or point.link not in approaching.get(point.other_body, ()))
+        if point.distance <= 0 or point.link not in approaching.get(point.other_body, ())
     ]
     touching = _nearest_of_each_pair(point for point in counted if point.distance <= 0)
     nearest = touching or sorted(counted, key=lambda point: point.distance)[:1]
@@ -120,9 +127,9 @@ def _approaching_links(world: World, objects: Objects, hand: Hand, body: Body) -
     return hand.links if is_reached_for else frozenset()
 
 
-def _pressing(world: World, body: int) -> list[ContactPoint]:
+def _pressing(world: World, body: int, counts: Callable[[ContactPoint], bool]) -> list[ContactPoint]:
     # The solver can hold a link that pushes on an obstacle a hair's breadth away from it.
-    return [point._replace(distance=0.0) for point in world.pressing(body)]
+    return [point._replace(distance=0.0) for point in world.pressing(body) if counts(point)]
 
 
 def _nearest_of_each_pair(points: Iterable[ContactPoint]) -> list[ContactPoint]:

@@ -38,10 +38,14 @@ class Recording:
 
     Args:
         read: Gives the joint positions (D,) and the survey as the arm now stands.
+        far: How far the surveys look, m. Larger clearances are reported as this.
     """
 
-    def __init__(self, read: Callable[[], tuple[Array, Survey]], hand: Hand, objects: Objects) -> None:
+    def __init__(
+        self, read: Callable[[], tuple[Array, Survey]], hand: Hand, objects: Objects, far: float = FAR
+    ) -> None:
         self._read = read
+        self._far = far
         self._hand = hand
         self._objects = objects
         self._began = hand.time
@@ -67,7 +71,7 @@ class Recording:
         """The result, with times counted from the first that was added."""
         times = np.array(self._times) - self._times[0]
         gaps = [survey.gaps(partial(_is_support, survey)) for survey in self._surveys]
-        clearances = np.array([min([FAR, *(gap.distance for gap in each)]) for each in gaps])
+        clearances = np.array([min([self._far, *(gap.distance for gap in each)]) for each in gaps])
         contact_begins = np.flatnonzero(np.diff(np.r_[0, clearances <= 0]) > 0)
 
         closings = [closing for closing in self._hand.closings if closing not in self._earlier_closings]

@@ -21,8 +21,8 @@ from cml_robot.simulation.depth_camera import DepthCamera
 from cml_robot.simulation.fingers import Fingers
 from cml_robot.simulation.gearing import read_gearing
 from cml_robot.simulation.hand import GripperState, Hand
+from cml_robot.simulation.measuring import FAR, Survey, survey
 from cml_robot.simulation.measuring import Measurement as Measurement
-from cml_robot.simulation.measuring import Survey, survey
 from cml_robot.simulation.near_cells import obstacles_to_simulate
 from cml_robot.simulation.objects import Objects
 from cml_robot.simulation.recording import Execution as Execution
@@ -57,6 +57,7 @@ class Simulator:
     """
 
     time_step = 1 / 240  # s
+    _far = FAR  # m, up to which distances are measured
 
     def __init__(self, robot: Robot, obstacles: Iterable[Shape] = (), gui: bool = False) -> None:
         self._robot = robot
@@ -97,12 +98,14 @@ class Simulator:
     @property
     def positions(self) -> np.ndarray:
         """(D,) rad or m."""
-        return np.array([reading.position for reading in self._read(self._joints)])
+        positions, _ = self._read(self._joints)
+        return np.array(positions)
 
     @property
     def velocities(self) -> np.ndarray:
         """(D,) rad/s or m/s."""
-        return np.array([reading.velocity for reading in self._read(self._joints)])
+        _, velocities = self._read(self._joints)
+        return np.array(velocities)
 
     @property
     def held_states(self) -> dict[str, tuple[float, float]]:
@@ -186,8 +189,11 @@ class Simulator:
     def command(self, positions: ArrayLike, velocities: ArrayLike) -> None:
         """Give the motors the state, (D,) each, that the arm should have after the next step."""
         rates = self._checked(velocities, "velocities")
+        self._drive(self._checked(positions, "positions"), rates)
+
+    def _drive(self, positions: np.ndarray, rates: np.ndarray) -> None:
         # Bullet compares its target with the position before the step.
-        targets = self._checked(positions, "positions") - rates * self.time_step
+        targets = positions - rates * self.time_step
         efforts = {**self._world.efforts, **self._fingers.efforts}
         self._world.drive(
             self._motors,
@@ -222,7 +228,7 @@ class Simulator:
 
     def record(self) -> Recording:
         """Begin to record a run."""
-        return Recording(lambda: (self.positions, self._survey()), self._hand, self._objects)
+        return Recording(lambda: (self.positions, self._survey()), self._hand, self._objects, self._far)
 
     def execute(self, plan: Plan, on_step: Callable[[float], object] | None = None) -> Execution:
         """Place the arm at the plan's start, run the plan and measure at every step.
@@ -295,7 +301,7 @@ class Simulator:
                     recording.expect(None if name is None else plan.scene.object(name))
                 else:
                     self.open_gripper()
-            self.command(wanted[index], rates[index])
+            self._drive(wanted[index], rates[index])
             self.step()
             recording.add(times[index])
             on_step(times[index])
@@ -304,7 +310,9 @@ class Simulator:
         return recording.finish()
 
     def _survey(self) -> Survey:
-        self._last_survey = survey(self._world, self._objects, self._hand, self._stepped, self._last_survey)
+        self._last_survey = survey(
+            self._world, self._objects, self._hand, self._stepped, self._last_survey, self._far
+        )
         return self._last_survey
 
     def _place_obstacles(self, obstacles: Sequence[Shape], object_names: Iterable[str]) -> None:
@@ -317,14 +325,21 @@ class Simulator:
         self._offsets = self._gearing.from_held @ [*self._held.values(), 1.0]
         self._fingers.follow(self._offsets)
 
-    def _read(self, joints: list[int]) -> list[JointReading]:
-        return [JointReading.of(record) for record in self._world.getJointStates(self._world.arm, joints)]
+    def _read(self, joints: list[int]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        positions, velocities, *_ = zip(*self._world.getJointStates(self._world.arm, joints))
+        return positions, velocities
 
     def _checked(self, values: ArrayLike, what: str) -> np.ndarray:
         array = np.asarray(values, dtype=float)
         if array.shape != (len(self._names),) or not np.isfinite(array).all():
             raise InputError(f"The simulator needs {len(self._names)} finite joint {what}, not {array}.")
         return array
+
+
+class ContactSimulator(Simulator):
+    """It has the same physics and finds the same collisions, but saves the time of measuring clearances above 1 mm."""
+
+    _far = 0.001
 
 
 def _apart_from(obstacles: Sequence[Shape], names: Iterable[str]) -> tuple[Shape, ...]:
