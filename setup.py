@@ -43,6 +43,7 @@ setup(
     python_requires=">=3.10",
     # Keep the lower bounds in step with constraints-floor.txt, on which `make test-floor` runs.
     install_requires=[
+        "backports.zstd>=1.0; python_version < '3.14'",  # for compressed bags
         "beautifulsoup4>=4.10",  # for UnicodeDammit, which turns bytes into text
         "click>=8.0",
         "filelock>=3.6",

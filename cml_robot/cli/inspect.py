@@ -17,9 +17,12 @@ from cml_robot.errors import InputError
 if TYPE_CHECKING:
     from cml_robot.demos.demonstration import Demonstration
     from cml_robot.reference.reference import Reference
+    from cml_robot.robot.robot import Robot
+
+_MOST_DRAWN = 20  # episodes of a dataset, unless more are asked for
 
 
-@click.command(short_help="Describe and draw the takes in bags, CSV or array files.")
+@click.command(short_help="Describe and draw the takes in bags, datasets or tables.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option(
     "--robot", "robot_name", metavar="R", help="Profile or URDF.  [default: all joints in the file]"
@@ -35,25 +38,65 @@ if TYPE_CHECKING:
 def inspect(
     files: tuple[str, ...], robot_name: str | None, as_json: bool, out: Path | None, **options: Any
 ) -> None:
-    """Describe the takes in the files as read, and draw them with their mean and spread."""
+    """Describe the takes in the files as read, and draw them with their mean and spread.
+
+    A dataset of more than 20 episodes is only listed, unless --episodes or --out is given.
+    """
+    if len(files) == 1 and options["episodes"] is None and out is None and _list_if_large(files[0], as_json):
+        return
     from cml_robot.cli.progress import announcing_compilation, working
     from cml_robot.demos.reading import read_demonstrations
     from cml_robot.robot.robot import Robot
 
     click.get_current_context().with_resource(announcing_compilation())
     with working("Reading"):
-        takes = read_demonstrations(files, Robot.load(robot_name) if robot_name else None, **options)
+        robot = Robot.load(robot_name) if robot_name else None
+        takes = read_demonstrations(files, robot, **options)
     if as_json:
         click.echo(json.dumps({"demonstrations": [_entry(take) for take in takes]}))
         if out is None:
             return
     else:
         _summarise(takes)
-    reference = _reference(takes)
+    reference = _reference(takes, robot)
     out = out or _free_picture_name()
     with working("Drawing"):
         _draw(takes, reference, out)
     click.echo(f"Drew {out}", err=as_json)
+
+
+def _list_if_large(name: str, as_json: bool) -> bool:
+    """List a large dataset from its metadata, without the slow imports of the readers. False for anything else."""
+    from cml_robot.demos.formats.datasets import open_dataset
+
+    try:
+        dataset = open_dataset(Path(name)) if Path(name).exists() else None
+        episodes = dataset.episodes() if dataset else []
+    except OSError:  # reading it will say why
+        return False
+    if len(episodes) <= _MOST_DRAWN:
+        return False
+    entries = [
+        {
+            "name": f"{name}, episode {episode.number}",
+            "episode": episode.number,
+            "samples": episode.samples,
+            "duration_s": max(episode.samples - 1, 0) / episode.rate if episode.rate else None,
+            "task": episode.task,
+        }
+        for episode in episodes
+    ]
+    if as_json:
+        click.echo(json.dumps({"demonstrations": entries}))
+        return True
+    for entry in entries:
+        duration = "" if entry["duration_s"] is None else f", {entry['duration_s']:.2f} s"
+        task = f", {entry['task']!r}" if entry["task"] else ""
+        click.echo(f"episode {entry['episode']}: {entry['samples']} samples{duration}{task}")
+    click.echo(
+        f"{name} has {len(entries):,} episodes. To check and draw some, add for example --episodes 0-4."
+    )
+    return True
 
 
 def _free_picture_name() -> Path:
@@ -75,6 +118,10 @@ def _entry(take: Demonstration) -> dict[str, Any]:
         "last": take.positions[-1].tolist(),
         "gripper": [{"time_s": at - float(take.times[0]), "closes": closes} for at, closes in take.gripper],
         "notes": list(take.notes),
+        "objects": [
+            {"name": thing.name, "position": list(thing.position), "orientation": list(thing.orientation)}
+            for thing in take.objects
+        ],
     }
 
 
@@ -88,15 +135,17 @@ def _summarise(takes: Sequence[Demonstration]) -> None:
             click.echo(f"  {word:4}" + "".join(f" {value:7.3f}" for value in row))
         for at, closes in take.gripper:
             click.echo(f"  the gripper {'closes' if closes else 'opens'} at {at - take.times[0]:.2f} s")
+        for thing in take.objects:
+            click.echo(f"  {thing.name} stands at" + "".join(f" {value:.3f}" for value in thing.position))
 
 
-def _reference(takes: Sequence[Demonstration]) -> Reference | None:
+def _reference(takes: Sequence[Demonstration], robot: Robot | None) -> Reference | None:
     from cml_robot.cli.progress import working
     from cml_robot.reference.fitting import fit_reference
 
     try:
         with working("Aligning"):
-            reference = fit_reference(takes)
+            reference = fit_reference(takes, robot)
     except InputError as error:
         for take in takes:
             for note in take.notes:

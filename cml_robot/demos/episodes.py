@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from cml_robot.demos.clock import stamps_of
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.holes import Damage
 from cml_robot.demos.repair import breaks
+from cml_robot.demos.selection import chosen_episodes
 from cml_robot.demos.table import Table
+from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array
 
 _NOUNS = ("episode", "demo", "demonstration", "take", "trial", "trajectory", "traj")
@@ -35,6 +39,22 @@ def marked_episodes(table: Table, motion: Array) -> list[Table]:
         if cuts:
             notes = [f"{cause} starts again at sample {rows[cuts[0]] + 1}"]
     return parts(table, episodes, notes) if len(episodes) > 1 else [table]
+
+
+def labelled_episodes(path: Path, tables: Sequence[Table], wanted: Sequence[int]) -> list[Table]:
+    """The rows that have these numbers in the episode column of a file's one table."""
+    table = tables[0]
+    column = next((name for name in EPISODE_COLUMNS if table.has([name])), None)
+    if column is None or len(tables) > 1:
+        raise InputError(
+            f"{path}: is no dataset and no table with a column named episode, so the option 'episodes' cannot choose"
+        )
+    labels = _labels(table, column)
+    present = {int(label) for label in np.unique(labels[np.isfinite(labels)])}
+    return [
+        replace(table, name=f"{table.name}, episode {number}", values=table.values[labels == number])
+        for number in chosen_episodes(path, present, wanted)
+    ]
 
 
 def unmarked_cuts(take: Demonstration) -> Array:
@@ -66,16 +86,21 @@ def parts(table: Table, episodes: list[Array], causes: list[str]) -> list[Table]
 
 
 def _labelled(table: Table) -> list[Array]:
-    """The rows of each value in an episode column, in order of appearance. An empty cell continues the last."""
+    """The rows of each value in an episode column, in order of appearance."""
     rows = np.arange(len(table.values))
     for name in (name for name in EPISODE_COLUMNS if table.has([name])):
-        labels = table.select([name], finite=False)[:, 0]
-        labels = labels[np.maximum.accumulate(np.where(np.isfinite(labels), rows, 0))]
+        labels = _labels(table, name)
         _, firsts, groups = np.unique(np.nan_to_num(labels, nan=-1), return_index=True, return_inverse=True)
         if 1 < len(firsts) <= len(rows) // 2:
             order = np.argsort(firsts[groups], kind="stable")
             return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     return [rows]
+
+
+def _labels(table: Table, column: str) -> Array:
+    """(N,): an episode column, in which an empty cell continues the last."""
+    labels = table.select([column], finite=False)[:, 0]
+    return labels[np.maximum.accumulate(np.where(np.isfinite(labels), np.arange(len(labels)), 0))]
 
 
 def _restarts(table: Table, motion: Array) -> tuple[list[int], str]:

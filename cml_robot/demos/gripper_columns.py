@@ -6,8 +6,14 @@ import re
 
 import numpy as np
 
-from cml_robot.demos.gripper_signals import events_from_opening, events_from_presses, without_blips
+from cml_robot.demos.gripper_signals import (
+    events_from_jaw,
+    events_from_opening,
+    events_from_presses,
+    without_blips,
+)
 from cml_robot.demos.holes import filled
+from cml_robot.demos.servos import JOINTS
 from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent
@@ -24,6 +30,12 @@ class AmbiguousGripper(InputError):
     """A gripper moves, and nothing says which way it opens."""
 
 
+def jaw_column(table: Table) -> str | None:
+    """The gripper of an SO-101, or of another arm that one of LeRobot's drivers recorded. It opens as it grows."""
+    is_lerobots = table.has(JOINTS) or "gripper.pos" in table.columns
+    return "gripper" if is_lerobots and table.has(["gripper"]) else None
+
+
 def gripper_events(
     table: Table, times: Array, robot: Robot | None, option: str | None
 ) -> tuple[tuple[GripperEvent, ...], list[str]]:
@@ -35,7 +47,15 @@ def gripper_events(
         return _events(table, times, name, way == "opens")
     if table.has(["grip_presses"]):
         return events_from_presses(times, table.select(["grip_presses"])[:, 0]), []
+    if jaw := jaw_column(table):
+        assumed = ["gripper.pos is taken to grow as the gripper opens; the option 'gripper' changes that"]
+        events, notes = _events(table, times, jaw, opens=True)
+        return events, notes + assumed * (bool(events) and not table.has(JOINTS))
     fingers = list(robot.held_joints) if robot else []
+    if robot and table.is_episode:  # a dataset's state holds nothing idle
+        fingers += [
+            name for name in table.columns if "gripper" in name.lower() and name not in robot.joint_names
+        ]
     for name in (*FLAGS[1:], *fingers):
         if table.has([name]):
             if _OPENS.fullmatch(name) or _CLOSES.fullmatch(name):
@@ -56,4 +76,5 @@ def _events(table: Table, times: Array, name: str, opens: bool) -> tuple[tuple[G
     signal, blips = without_blips(times, values[:, 0])
     if len(blips):
         notes.append(f"{name} has a spike at {blips[0] - times[0]:.2f} s, which is not taken for a grasp")
-    return events_from_opening(times, signal if opens else np.negative(signal)), notes
+    find = events_from_jaw if table.has(JOINTS) else events_from_opening
+    return find(times, signal if opens else np.negative(signal)), notes

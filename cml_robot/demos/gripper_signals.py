@@ -10,6 +10,9 @@ from cml_robot.motion.gripper import GripperEvent, as_events
 from cml_robot.util.arrays import Array
 
 _BLIP = 0.11  # s
+_JAW_STEP = 0.05  # share of a jaw's travel; a smaller move only changes its grip
+_JAW_CREEP = 0.15  # share of a closing
+_JAW_TRAVEL = 1.92  # rad, on the SO-101
 _LEAST_TRAVEL = 0.004  # m or rad; a finger that moves less is standing still
 
 
@@ -50,4 +53,34 @@ def events_from_opening(times: Array, opening: Array) -> tuple[GripperEvent, ...
                 events.append((times[left + 1], closes))
                 highest = lowest = value
                 break
+    return as_events(events)
+
+
+def events_from_jaw(times: Array, opening: Array) -> tuple[GripperEvent, ...]:
+    """From a jaw (N,), in rad or from 0 to 100, that a person works by degrees while the arm moves.
+
+    It may open only a little to let go, and narrow long before it grasps. So any clear reversal is an event.
+    An opening is dated to its onset, and a closing to when it is all but done.
+    """
+    travel = 100 if np.abs(opening).max() > _JAW_TRAVEL + 0.1 else _JAW_TRAVEL
+    step = _JAW_STEP * travel
+    values = opening.tolist()
+    turns: list[tuple[int, bool]] = []  # the extreme from which each move sets off, and whether it closes
+    top = bottom = 0
+    for sample, value in enumerate(values):
+        top = sample if value > values[top] else top
+        bottom = sample if value < values[bottom] else bottom
+        for closes, extreme in ((True, top), (False, bottom)):
+            if abs(value - values[extreme]) > step and not (turns and turns[-1][1] == closes):
+                turns.append((extreme, closes))
+                top = bottom = sample
+                break
+    events = []
+    for (first, closes), last in zip(turns, [*(start for start, _ in turns[1:]), len(values) - 1]):
+        move = opening[first : last + 1]
+        if closes:  # a jaw creeps on while it squeezes
+            sample = int(np.argmax(move <= move.min() + _JAW_CREEP * np.ptp(move)))
+        else:
+            sample = int(np.flatnonzero(move[: move.argmax()] <= move[0] + step / 5)[-1]) + 1
+        events.append((times[first + sample], closes))
     return as_events(events)

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
+from cml_robot.demos.arms import sides
 from cml_robot.demos.clock import SPLIT_STAMPS, TIME_COLUMNS, sample_times
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.episodes import EPISODE_COLUMNS, FRAME_COLUMNS, marked_episodes, parts, unmarked_cuts
-from cml_robot.demos.gripper_columns import FLAGS, gripper_events
+from cml_robot.demos.gripper_columns import FLAGS, gripper_events, jaw_column
 from cml_robot.demos.holes import WAYPOINTS, Damage, filled
 from cml_robot.demos.limits import check_counts
 from cml_robot.demos.options import ANGLES, LENGTHS, ReadOptions
@@ -46,18 +47,27 @@ def interpret(table: Table, robot: Robot | None, options: ReadOptions) -> list[D
 
 def _takes(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration | PoseTake]:
     _require_samples(table)
-    if not any(name and name != "time" for name in table.columns):
+    is_unnamed = not any(name and name != "time" for name in table.columns)
+    if is_unnamed or (table.is_episode and "" in table.columns):
         table, options = _named(table, robot, options), replace(options, columns=None)
     has_joints = options.columns or (robot is not None and table.has(robot.joint_names))
     has_poses = not has_joints and any(table.has([name]) for name in _POSE[3:])
     columns = _POSE[:3] if has_poses else _joint_columns(table, robot, options)
-    episodes = marked_episodes(table, table.select(columns, finite=False))
+    episodes = [table] if table.is_episode else marked_episodes(table, table.select(columns, finite=False))
     check_counts(Path(table.name), len(table.values), len(episodes))
     for episode in episodes:
         _require_samples(episode)
     if has_poses:
-        return [_poses(episode, robot, options) for episode in episodes]
-    return [take for episode in episodes for take in _joint_takes(episode, robot, options)]
+        return [_among_objects(_poses(episode, robot, options), table) for episode in episodes]
+    takes = [take for episode in episodes for take in _joint_takes(episode, robot, options)]
+    return [_among_objects(take, table) for take in takes]
+
+
+def _among_objects(take: Demonstration | PoseTake, table: Table) -> Demonstration | PoseTake:
+    if table.objects is None:
+        return take
+    objects, notes = table.objects(float(take.times[0]))
+    return replace(take, objects=objects, notes=(*take.notes, *notes))
 
 
 def _require_samples(table: Table) -> None:
@@ -68,6 +78,8 @@ def _require_samples(table: Table) -> None:
 def _joint_takes(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demonstration]:
     """One take, or several if the arm jumps back to its start."""
     take, rows = _joint_take(table, robot, options)
+    if table.is_episode:
+        return [take]
     try:
         steady = without_spikes(take)
     except Damage:  # refused later, when it is known which joints are continuous
@@ -83,8 +95,8 @@ def _joint_takes(table: Table, robot: Robot | None, options: ReadOptions) -> lis
 
 def _named(table: Table, robot: Robot | None, options: ReadOptions) -> Table:
     """Names for columns that have none."""
-    clock = table.columns[:1] if table.has(["time"]) else ()
-    values = table.values[:, len(clock) :]
+    given = table.columns or ("",) * table.values.shape[1]
+    values = table.values[:, [not name for name in given]]
     count = values.shape[1]
     if options.columns:
         names = tuple(options.columns)
@@ -102,7 +114,8 @@ def _named(table: Table, robot: Robot | None, options: ReadOptions) -> Table:
             f"{table.name}: has {count} columns without names, where {', '.join(names)} are expected; "
             "set the option 'columns' to a name for each, such as time"
         )
-    return replace(table, columns=(*clock, *names))
+    new = iter(names)
+    return replace(table, columns=tuple(name or next(new) for name in given))
 
 
 def _joint_columns(table: Table, robot: Robot | None, options: ReadOptions) -> list[str]:
@@ -119,15 +132,23 @@ def _joint_columns(table: Table, robot: Robot | None, options: ReadOptions) -> l
         return rtde
     if robot:
         missing = ", ".join(name for name in robot.joint_names if not table.has([name]))
+        advice = "The option 'columns' says which hold the joints"
+        if len(sides(table)) > 1:
+            advice = "The option 'arm' chooses left or right, and 'columns' says which hold the joints"
+        if table.has(["main_shoulder_pan"]):
+            advice = (
+                "Before June 2025 LeRobot named them so, and measured from another zero than the URDF's; "
+                "convert them, and name the result with the option 'columns'"
+            )
         raise InputError(
-            f"{table.name}: lacks {missing}; its columns are {', '.join(table.columns):.400}. "
-            "The option 'columns' says which hold the joints"
+            f"{table.name}: lacks {missing}; its columns are {', '.join(table.columns):.400}. {advice}"
         )
     plain = [split_unit(name)[0] for name in table.columns]
+    others = _NO_JOINTS | {jaw_column(table)}
     return [
         name
         for name, word, used in zip(table.columns, plain, np.isfinite(table.values).any(axis=0))
-        if used and word not in _NO_JOINTS and not _DERIVED.fullmatch(word)
+        if used and word not in others and not _DERIVED.fullmatch(word)
     ]
 
 
@@ -165,13 +186,17 @@ def _joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> tupl
                 "'units' to deg or rad" + ("" if robot else ", or 'columns' if it is no joint")
             )
         values[:, joint] *= scale or 1.0
-    names = robot.joint_names if robot else [split_unit(c)[0] if table.unit(c) else c for c in columns]
+    names = robot.joint_names if robot else [_joint_name(table, column) for column in columns]
     rows, times, clock_notes = sample_times(table, options, values)
     values, known, hole_notes = filled(table.name, columns, times, values[rows], turning)
     in_order = replace(table, values=table.values[rows])
     events, gripper_notes = gripper_events(in_order, times, robot, options.gripper)
     notes = (*table.notes, *clock_notes, *hole_notes, *gripper_notes)
     return Demonstration(names, times[known], values[known], table.name, events, notes), rows[known]
+
+
+def _joint_name(table: Table, column: str) -> str:
+    return split_unit(column)[0] if table.unit(column) else column.removesuffix(".pos")
 
 
 def _largest(track: Array, plausible: float) -> float:

@@ -51,6 +51,12 @@ class JointStream:
             rows.extend(positions)
             self._count += 1
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """When the first and the last message with the most joints were received, s."""
+        received = max(self._groups(), key=lambda group: len(group.names)).received
+        return float(received.min()), float(received.max())
+
     def demonstration(self, robot: Robot | None, name: str) -> Demonstration:
         """The robot's joints with its gripper's events, or without a robot all the joints.
 

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.warping import interpolate
+from cml_robot.scene.objects import SceneObject
 from cml_robot.util.arrays import Array
 
 _RADIUS = 0.3  # m of travel that count as much as a radian
@@ -28,6 +29,7 @@ class PoseTake:
         name: Where it came from; used in messages.
         gripper: When the gripper closed and opened, on the clock of ``times``.
         notes: What was repaired in the recording.
+        objects: Where they stood when it began.
     """
 
     times: Array
@@ -36,6 +38,7 @@ class PoseTake:
     name: str
     gripper: Sequence[GripperEvent] = ()
     notes: Sequence[str] = ()
+    objects: Sequence[SceneObject] = ()
 
     def __post_init__(self) -> None:
         stalled = np.flatnonzero(np.diff(self.times) <= 0)

@@ -9,7 +9,7 @@ from cml_robot.util.arrays import Array
 _GAP = 1e-3  # m
 
 
-def touches_itself(robot: Robot, positions: Array) -> Array:
-    """(N,): whether two checked hulls come within a millimetre at positions (N, D)."""
+def touches_itself(robot: Robot, positions: Array, gap: float = _GAP) -> Array:
+    """(N,): whether two checked hulls come within ``gap`` m at positions (N, D)."""
     poses = robot.link_poses(positions)
-    return any_pair_within(robot.solids, robot.hull_links, poses, robot.self_pairs, _GAP)
+    return any_pair_within(robot.solids, robot.hull_links, poses, robot.self_pairs, gap)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array
+
+if TYPE_CHECKING:
+    from cml_robot.scene.objects import SceneObject
+
+# The objects as they stood at a time of a table, and notes on them.
+ObjectsAt = Callable[[float], tuple[Sequence["SceneObject"], Sequence[str]]]
 
 UNIT_WORDS = {
     **{unit: unit for unit in ("m", "cm", "mm", "rad", "deg", "s", "ms", "us", "ns")},
@@ -27,7 +34,7 @@ def split_unit(column: str) -> tuple[str, str]:
     """A name in plain form, and the unit that it states if any: 'Joint 1 (deg)' gives joint_1 and deg."""
     match = _WITH_UNIT.fullmatch(column.lower())
     name, unit = (match[1], UNIT_WORDS[match[2]]) if match else (column.lower(), "")
-    return re.sub(r"[\s-]+", "_", name), unit
+    return re.sub(r"[\s-]+", "_", name.removesuffix(".pos")), unit  # LeRobot's mark of a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +43,14 @@ class Table:
 
     Attributes:
         name: The file, and the take if it holds several.
-        columns: (C,); empty if the format has no names.
+        columns: (C,); empty if the format has no names. An empty name stands for the next joint.
         values: (N, C); NaN where a cell holds no number, which matters only if its column is used.
         si: Whether the format itself prescribes seconds, radians and metres.
         rate: Samples a second, if the format has a convention.
         notes: What was repaired on the way here.
         unread: Why some cells that look like numbers are NaN, if any are. A refusal repeats it.
+        is_episode: Whether a dataset says that it is one take, which is then never split.
+        objects: Where the recording says that they stood.
     """
 
     name: str
@@ -51,14 +60,20 @@ class Table:
     rate: float | None = None
     notes: tuple[str, ...] = ()
     unread: str = ""
+    is_episode: bool = False
+    objects: ObjectsAt | None = None
 
     def has(self, names: Sequence[str]) -> bool:
         """Whether all these columns are there, in any letter case."""
         return all(self._matches(name) for name in names)
 
+    def index(self, name: str) -> int:
+        """Of a column that is there."""
+        return self._matches(name)[0]
+
     def unit(self, name: str) -> str:
         """The unit in this column's heading; empty if there is none."""
-        return split_unit(self.columns[self._matches(name)[0]])[1]
+        return split_unit(self.columns[self.index(name)])[1]
 
     def select(self, names: Sequence[str], finite: bool = True) -> Array:
         """The values (N, len(names)) of these columns. With ``finite``, a missing number is refused."""
@@ -67,7 +82,7 @@ class Table:
                 raise InputError(
                     f"{self.name}: needs one column named {name}; its columns are {', '.join(self.columns):.400}"
                 )
-        values = self.values[:, [self._matches(name)[0] for name in names]]
+        values = self.values[:, [self.index(name) for name in names]]
         if finite and not np.isfinite(values).all():
             sample, column = np.argwhere(~np.isfinite(values))[0]
             raise InputError(f"{self.name}: sample {sample + 1} lacks a number for {names[column]}")
@@ -75,5 +90,5 @@ class Table:
 
     def _matches(self, name: str) -> list[int]:
         exact = [index for index, column in enumerate(self.columns) if column == name]
-        plain = name.lower().replace("-", "_").replace(" ", "_")
+        plain = name.lower().removesuffix(".pos").replace("-", "_").replace(" ", "_")
         return exact or [index for index, column in enumerate(self.columns) if split_unit(column)[0] == plain]

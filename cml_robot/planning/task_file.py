@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.demos.options import ReadOptions
-from cml_robot.demos.reading import read_takes
+from cml_robot.demos.reading import Source, read_takes
+from cml_robot.demos.selection import episode_numbers
 from cml_robot.errors import InputError
 from cml_robot.planning import Task, ToolGoal
 from cml_robot.planning.steps import MOST_STEPS
@@ -117,7 +118,7 @@ class _TakeReader:
         self._scene = scene
         self._start = start
 
-    def read(self, layouts: Sequence[Sequence[Path]], options: ReadOptions) -> list[list[Demonstration]]:
+    def read(self, layouts: Sequence[Sequence[Source]], options: ReadOptions) -> list[list[Demonstration]]:
         """The takes of one motion, from a list of files for each layout of objects."""
         # Among objects the motion is yet to be moved, so today's obstacles say nothing about the shown postures.
         is_fixed = self._scene.obstacles and not self._scene.objects and not self.robot.missing_geometry
@@ -130,6 +131,15 @@ class _TakeReader:
         if groups:
             self._start = groups[0][0].positions[-1]
         return groups
+
+    def among_present_objects(self, take: Demonstration, options: ReadOptions) -> Demonstration:
+        """A recording may list objects unasked. A task that has none then repeats the motion as it was shown."""
+        if not take.objects or self._scene.objects or options.object_sources:
+            return take
+        names = ", ".join(thing.name for thing in take.objects)
+        return replace(take, objects=()).noting(
+            f"it was recorded among {names}; the task lists no 'objects', so it does not follow them"
+        )
 
     def _is_blocked(self, positions: Array) -> Array:
         return self._checker.slack(positions, most=1e-3) <= 0
@@ -293,23 +303,28 @@ def _demonstrations(
 ) -> list[Demonstration]:
     """The takes, each among the objects of its own entry, or else among ``taught``."""
     value = given.get("demonstrations", [])
-    layouts: dict[tuple[SceneObject, ...], list[Path]] = {}
-    seen: set[Path] = set()
+    layouts: dict[tuple[SceneObject, ...], list[Source]] = {}
+    seen: set[Source] = set()
     for index, entry in enumerate(value if isinstance(value, list) else [value]):
-        name, objects = _entry(entry, f"{given.where}: demonstrations[{index}]", folder, taught)
+        name, episodes, objects = _entry(entry, f"{given.where}: demonstrations[{index}]", folder, taught)
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"{given.where}: 'demonstrations' must list file names, not {name!r:.60}")
         # A take that two patterns match must not count twice.
-        files = {file.resolve(): file for file in _matches(name, folder, given.where)}
+        files = {
+            Source(file.resolve(), episodes): Source(file, episodes)
+            for file in _matches(name, folder, given.where)
+        }
         layouts.setdefault(objects, []).extend(file for key, file in files.items() if key not in seen)
         seen.update(files)
     options = ReadOptions.from_mapping(given.mapping("reading"), f"{given.where}: reading")
+    if options.calibration:
+        options = replace(options, calibration=str(folder / os.path.expanduser(options.calibration)))
     if "orientation_tolerance" in given and options.orientation_tolerance is None:
         with located(given.where):
             options = replace(options, orientation_tolerance=given["orientation_tolerance"])
     layouts = {objects: files for objects, files in layouts.items() if files}
     return [
-        replace(take, objects=objects) if objects else take
+        replace(take, objects=objects) if objects else reader.among_present_objects(take, options)
         for objects, takes in zip(layouts, reader.read(list(layouts.values()), options))
         for take in takes
     ]
@@ -317,11 +332,15 @@ def _demonstrations(
 
 def _entry(
     entry: Any, where: str, folder: Path, taught: Sequence[SceneObject]
-) -> tuple[Any, tuple[SceneObject, ...]]:
+) -> tuple[Any, tuple[int, ...] | None, tuple[SceneObject, ...]]:
+    """Its file, the episodes that it chooses, and its objects."""
     if not isinstance(entry, Mapping):
-        return entry, tuple(taught)
-    given = Fields(entry, where, ("file", "objects"))
-    return given["file"], as_objects(given.sequence("objects"), f"{where}: objects", folder) or tuple(taught)
+        return entry, None, tuple(taught)
+    given = Fields(entry, where, ("file", "episodes", "objects"))
+    with located(where):
+        episodes = episode_numbers(given["episodes"]) if "episodes" in given else None
+    objects = as_objects(given.sequence("objects"), f"{where}: objects", folder)
+    return given["file"], episodes, objects or tuple(taught)
 
 
 def _matches(name: str, folder: Path, where: str) -> list[Path]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cml_robot.demos.formats.bag import bag_span, listed_parts
+from cml_robot.demos.formats.bag_files import listed_parts, opened_bag
 
-_PART = re.compile(r"(.+)_(\d+)(\.(?:bag|db3|mcap))", re.IGNORECASE)
+_PART = re.compile(r"(.+)_(\d+)(\.(?:bag|db3|mcap)(?:\.zstd?)?)", re.IGNORECASE)
 _SEAM = 0.5  # s between parts, at most; nobody sets up another take so fast
 
 
@@ -43,12 +43,13 @@ def recordings(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def _number(path: Path) -> int:
-    return int(path.stem.rpartition("_")[2])
+    return int(path.name.rpartition("_")[2].partition(".")[0])
 
 
 def _continues(earlier: Path, later: Path) -> bool:
     if {earlier.name, later.name} <= set(listed_parts(earlier)):
         return True
-    start, end = bag_span(earlier)
-    next_start = bag_span(later)[0]
+    with opened_bag([earlier]) as first, opened_bag([later]) as second:
+        start, end = first.span
+        next_start = second.span[0]
     return abs(next_start - end) < min(_SEAM, (end - start) / 2)

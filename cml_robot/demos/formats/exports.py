@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from cml_robot.demos.table import Table
 from cml_robot.errors import InputError
 
 # A damaged number must not pass for a name: that would shift the positions after it.
-_JOINT = re.compile(r"(?!(nan?|n/a|null|none|inf|infinity|error)$)[a-z_/][\w/.:-]*", re.IGNORECASE)
+JOINT_NAME = re.compile(r"(?!(nan?|n/a|null|none|inf|infinity|error)$)[a-z_/][\w/.:-]*", re.IGNORECASE)
 _SERIES = re.compile(r"(.+)/([^/]+)/(?:position|pos)", re.IGNORECASE)
 
 
 def from_rostopic(
-    path: Path,
+    path: str,
     header: list[str],
     rows: Iterable[list[str]],
     number: Callable[[str], float],
@@ -37,7 +36,7 @@ def from_rostopic(
         own_names, own_places = names, places
         if as_written:
             end = names[0]
-            while end < len(row) and _JOINT.fullmatch(row[end].strip()):
+            while end < len(row) and JOINT_NAME.fullmatch(row[end].strip()):
                 end += 1
             own_names, own_places = list(range(names[0], end)), list(range(end, 2 * end - names[0]))
         cells = row + [""] * (len(header) + len(row))
@@ -46,10 +45,10 @@ def from_rostopic(
         if not positions or len(times) < max(len(clocks), 1):
             raise InputError(f"{path}: sample {sample} lacks a stamp, or a position for each of its names")
         stream.add(times[0] / 1e9, [cells[index].strip() for index in own_names], positions, times[-1] / 1e9)
-    return stream.table(str(path), arm)
+    return stream.table(path, arm)
 
 
-def from_plotjuggler(path: Path, table: Table, topic: str | None, arm: Sequence[str]) -> Table:
+def from_plotjuggler(path: str, table: Table, topic: str | None, arm: Sequence[str]) -> Table:
     """Columns TOPIC/JOINT/position, empty in the rows of other messages. Other tables pass unchanged."""
     series = [(i, match) for i, name in enumerate(table.columns) if (match := _SERIES.fullmatch(name))]
     if not series or not table.has(["__time"]):

@@ -5,14 +5,18 @@ from __future__ import annotations
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
 
+from cml_robot.demos.episodes import EPISODE_COLUMNS
+from cml_robot.demos.formats.echo import from_echo, is_echo
 from cml_robot.demos.formats.exports import from_plotjuggler, from_rostopic
+from cml_robot.demos.formats.request import Request
 from cml_robot.demos.limits import check_counts
 from cml_robot.demos.table import UNIT_WORDS, Table
 from cml_robot.errors import InputError
@@ -57,36 +61,48 @@ class _Notation:
         return _number(cell, self.commas)
 
 
-def read_text(path: Path, topic: str | None = None, arm: Sequence[str] = ()) -> Table:
-    """The file's one take."""
-    lines = _lines(path)
-    separator = _separator(lines)
-    try:
-        header, start = _header(path, list(_rows(lines[:_PREAMBLE], separator)))
-        body = lines[start:]
-        notation = _notation(body, separator)
-        if "field.name0" in map(str.lower, header):
-            table = from_rostopic(path, header, _rows(body, separator), notation.number, arm)
-        else:
-            values = _plain(body, separator, notation)
-            if values is None or (header and values.shape[1] != len(header)):
-                values = _cell_by_cell(path, header, _rows(body, separator), notation)
-            table = from_plotjuggler(path, Table(str(path), tuple(header), values), topic, arm)
-    except csv.Error as error:
-        raise InputError(f"{path}: is not CSV text: {error}") from None
-    if notation.is_mixed:
-        return replace(table, notes=(*table.notes, notation.warning), unread=notation.warning)
-    return table
+class NoNumbers(InputError):
+    """A text or a sheet holds no table."""
 
 
-def _lines(path: Path) -> list[str]:
+def read_text(path: Path, request: Request) -> Table:
+    """The file's one table."""
     data = read_bytes(path)
     check_counts(path, data.count(b"\n") - _PREAMBLE)
     text = decoded(data)
-    lines = [line for line in text.replace("\u2212", "-").splitlines() if line.strip(' \t,;|"\x1a')]
-    if not lines or "\0" in text:
-        raise InputError(f"{path}: is empty, or is not CSV text")
-    return lines
+    if "\0" in text:
+        raise InputError(f"{path}: is not CSV text, but binary data of an unknown kind")
+    return table_of_text(str(path), text, request)
+
+
+def table_of_text(name: str, text: str, request: Request) -> Table:
+    """The table in a text, which messages call ``name``."""
+    every_line = text.replace("\u2212", "-").splitlines()
+    lines = [line for line in every_line if line.strip(' \t,;|"\x1a')]
+    if not lines:
+        raise NoNumbers(f"{name}: is empty")
+    separator = _separator(lines)
+    try:
+        first_rows = list(_rows(lines[:_PREAMBLE], separator))
+        echoed = is_echo(first_rows, _number)
+        header, start = ([], 0) if echoed else _header(name, first_rows)
+        body = lines[start:]
+        notation = _notation(body, separator)
+        if echoed:
+            table = from_echo(name, _rows(body, separator), notation.number, request)
+        elif "field.name0" in map(str.lower, header):
+            table = from_rostopic(name, header, _rows(body, separator), notation.number, request.joints)
+        else:
+            values = _plain(body, separator, notation)
+            if values is None or (header and values.shape[1] != len(header)):
+                values = _cell_by_cell(name, header, body, separator, notation, every_line)
+            table = Table(name, tuple(header), values)
+            table = from_plotjuggler(name, table, request.options.topic, request.joints)
+    except csv.Error as error:
+        raise InputError(f"{name}: is not CSV text: {error}") from None
+    if notation.is_mixed:
+        return replace(table, notes=(*table.notes, notation.warning), unread=notation.warning)
+    return table
 
 
 def _separator(lines: list[str]) -> str:
@@ -114,14 +130,14 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
             yield line.split(None if separator == " " else separator)
 
 
-def _header(path: Path, rows: list[list[str]]) -> tuple[list[str], int]:
+def _header(path: str, rows: list[list[str]]) -> tuple[list[str], int]:
     """The columns' names, if any, and the index of the line after them."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     numbers = [sum(math.isfinite(_number(cell)) for cell in row) for row in rows]
     usual = sorted(numbers)[len(numbers) * 3 // 4] or max(numbers)
     first = next((i for i, count in enumerate(numbers) if 2 * count > usual and 4 * count > filled[i]), None)
     if first is None:
-        raise InputError(f"{path}: holds no rows of numbers")
+        raise NoNumbers(f"{path}: holds no rows of numbers")
     if not first:
         return [], 0
     units = [cell.strip(" ()[]").lower() for cell in rows[first - 1]]
@@ -170,23 +186,45 @@ def _plain(body: list[str], separator: str, notation: _Notation) -> Array | None
         return None
 
 
-def _cell_by_cell(path: Path, header: list[str], rows: Iterable[list[str]], notation: _Notation) -> Array:
+def _cell_by_cell(
+    name: str, header: list[str], body: list[str], separator: str, notation: _Notation, every_line: list[str]
+) -> Array:
     samples: list[Array] = []
-    width = len(header)
-    for row in rows:
-        numbers = [notation.number(cell) for cell in row]
-        has_digits = any(cell.strip()[-1:].isdigit() for cell in row[1:] or row)
-        if _REMARK.match(row[0]) or (not has_digits and all(map(math.isnan, numbers))):
-            continue  # a remark
-        width = width or len(row)
-        # Unquoted decimal commas, say, would put numbers under the wrong names.
+    probe = list(_rows(body[:: len(body) // 50 + 1], separator))
+    widths = Counter(len(row) for row in probe if not _is_remark(row, notation))
+    usual = max(widths, key=widths.__getitem__, default=0)
+    width = len(header) or usual
+    for line, row in zip(body, _rows(body, separator)):
+        if _is_remark(row, notation):
+            continue
+        # A cell too many would put numbers under the wrong names.
         if any(cell.strip() for cell in row[width:]):
+            episodes = [
+                f" ({title} {cell})" for title, cell in zip(header, row) if title.lower() in EPISODE_COLUMNS
+            ]
+            place = f"sample {len(samples) + 1}{''.join(episodes[:1])}, on line {every_line.index(line) + 1},"
             raise InputError(
-                f"{path}: sample {len(samples) + 1} has {len(row)} cells where {width} are expected; "
-                "with decimal commas, separate the columns by semicolons"
+                f"{name}: {place} has {len(row)} cells where {width} are expected; "
+                + _cause_of_extra_cells(row, width, usual, separator)
             )
-        samples.append(np.array(numbers[:width] + [math.nan] * (width - len(row))))
+        numbers = [notation.number(cell) for cell in row[:width]]
+        samples.append(np.array(numbers + [math.nan] * (width - len(row))))
     return np.array(samples).reshape(len(samples), width)
+
+
+def _is_remark(row: list[str], notation: _Notation) -> bool:
+    has_digits = any(cell.strip()[-1:].isdigit() for cell in row[1:] or row)
+    return bool(_REMARK.match(row[0])) or (
+        not has_digits and all(math.isnan(notation.number(c)) for c in row)
+    )
+
+
+def _cause_of_extra_cells(row: list[str], width: int, usual: int, separator: str) -> str:
+    if separator == "," and not any("." in cell for cell in row):
+        return "with decimal commas, separate the columns by semicolons"
+    if usual > width:
+        return "so have most rows, so the heading lacks a name"
+    return "remove the extra cell"
 
 
 def _number(cell: str, commas: bool = True) -> float:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from pathlib import Path
 
 from cml_robot.errors import InputError
 
 
-def choose_topic(path: Path, topics: Collection[str], wanted: str | None) -> str:
+def choose_topic(path: str, topics: Collection[str], wanted: str | None) -> str:
     """The wanted topic, or the only one."""
     if not topics:
         raise InputError(f"{path}: holds no sensor_msgs/JointState messages")
