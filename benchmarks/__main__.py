@@ -18,12 +18,14 @@ NAMES = (
         "client",
         "durability",
         "faults",
+        "generate",
         "jobs",
         "letters",
         "live",
         "mbm",
         "recording",
         "risk",
+        "robots",
         "skills",
         "teaching",
     ),
@@ -56,6 +58,7 @@ NAMES = (
 @click.option("--mplib", metavar="PYTHON", help="mbm: an interpreter that has mplib.")
 @click.option("--vamp", metavar="PYTHON", help="mbm: an interpreter that has VAMP.")
 @click.option("--trajopt", metavar="PYTHON", help="arm: an interpreter that has tesseract-robotics.")
+@click.option("--lerobot", metavar="PYTHON", help="generate: an interpreter that has LeRobot.")
 @click.option("--judge-all", is_flag=True, help="mbm: have the referee judge the other methods' paths too.")
 @click.option(
     "--images",

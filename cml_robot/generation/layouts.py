@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ class _Movable:
         hull: Round its shape, in its own frame.
         bottom: The height of its lowest point, m.
         feet: Points under it that must stay on a level surface, in the base frame, (F, 3), m.
+        supports: The indices of the scene's shapes that it stands on.
         carrier: The object that it stands on or in, with which it moves.
         close_to: The indices of the scene's shapes that are nearer to it than the usual gap.
     """
@@ -54,6 +55,7 @@ class _Movable:
     hull: Solid
     bottom: float
     feet: Array
+    supports: frozenset[int]
     carrier: str | None
     close_to: frozenset[int]
 
@@ -121,7 +123,9 @@ class Layouts:
         thing = movable.thing
         if not any(movable.range) and movable.carrier is None:
             return carried
-        floors, walls = _floors_and_walls(parts, movable.bottom)
+        floors, walls = _floors_and_walls(parts, movable.bottom, movable.supports)
+        if (carrier := self._indices.get(movable.carrier or "")) in floors:
+            floors = {carrier: floors[carrier]}  # not the table just under a thin tray
         if not any(movable.range):  # it may touch what it is held by, as it did
             walls.pop(self._indices[str(movable.carrier)], None)
         for _ in range(_DRAWS if any(movable.range) else 1):
@@ -141,16 +145,16 @@ class Layouts:
     ) -> _Movable:
         own = self._indices.get(thing.name)
         others = {index: parts for index, parts in enumerate(self._parts) if index != own}
-        floors, walls = _floors_and_walls(others, bottom)
-        pose = thing.pose[None]
-        close_to = frozenset(index for index, wall in walls.items() if wall.is_near(hull, pose, self._gap)[0])
-
+        floors, _ = _floors_and_walls(others, bottom, supports=others)
         footprint = _footprint(thing, hull, bottom)
         is_borne = _is_borne(footprint, floors)
         # Ends may overhang, unless it stands on nothing else, as a board on two trestles does.
         feet = footprint[is_borne & _IS_MIDDLE if (is_borne & _IS_MIDDLE).any() else is_borne]
         supports = [index for index, floor in floors.items() if _is_borne(feet, {index: floor}).any()]
 
+        _, walls = _floors_and_walls(others, bottom, supports)
+        pose = thing.pose[None]
+        close_to = frozenset(index for index, wall in walls.items() if wall.is_near(hull, pose, self._gap)[0])
         if not supports:
             supports = [
                 index
@@ -167,11 +171,13 @@ class Layouts:
                 )
         lower = {self._indices.get(movable.thing.name): movable.thing.name for movable in self._movables}
         carrier = next((lower[index] for index in supports if index in lower), None)
+        if len(feet) and carrier is not None:
+            feet = feet[_is_borne(feet, {self._indices[carrier]: floors[self._indices[carrier]]})]
         if thing.shape is not None and thing.shape.observed_poses is not None and (any(wanted) or carrier):
             raise InputError(
                 f"{thing.name} has observed_poses, which hold for one place only; give it a position_std instead"
             )
-        return _Movable(thing, wanted, hull, bottom, feet, carrier, close_to)
+        return _Movable(thing, wanted, hull, bottom, feet, frozenset(supports), carrier, close_to)
 
 
 def _hull(thing: SceneObject) -> Solid:
@@ -183,17 +189,20 @@ def _hull(thing: SceneObject) -> Solid:
     return Solid(hull_vertices(np.concatenate([solid.vertices for solid in thing.shape.solids])))
 
 
-def _floors_and_walls(parts: Mapping[int, Parts], bottom: float) -> tuple[dict[int, Parts], dict[int, Parts]]:
-    """Of each shape, the parts that could bear an object at the height ``bottom``, and those that rise above it."""
+def _floors_and_walls(
+    parts: Mapping[int, Parts], bottom: float, supports: Collection[int]
+) -> tuple[dict[int, Parts], dict[int, Parts]]:
+    """The parts of ``supports`` that could bear an object at the height ``bottom``, and all that rise above it."""
     floors = {}
     walls = {}
     for index, each in parts.items():
         tops = each.boxes[:, 5] - bottom
-        is_wall = tops > MEASURED_INSIDE
+        is_cloud = each.solids is None
+        is_wall = tops > (MEASURED_INSIDE if is_cloud or index in supports else _TOUCHING)
         is_floor = ~is_wall & (tops > -RESTING)
         if is_wall.any():
             walls[index] = each.select(is_wall)
-        if is_floor.any() and each.solids is not None:  # a camera does not see under an object
+        if is_floor.any() and index in supports and not is_cloud:  # a camera does not see under an object
             floors[index] = each.select(is_floor)
     return floors, walls
 
