@@ -10,7 +10,7 @@ from std_msgs.msg import String
 
 ARM_TYPE = "joint_trajectory_controller/JointTrajectoryController"
 GRIPPER_TYPE = "parallel_gripper_action_controller/GripperActionController"
-_BROADCASTER_TYPE = "joint_state_broadcaster/JointStateBroadcaster"
+BROADCASTER_TYPE = "joint_state_broadcaster/JointStateBroadcaster"
 _PACKAGES = ("joint_state_broadcaster", "joint_trajectory_controller", "parallel_gripper_controller")
 
 
@@ -75,7 +75,7 @@ class Manager:
         from controller_manager_msgs import srv
 
         self._client, self._types = client, srv
-        controllers = {"joint_state_broadcaster": (_BROADCASTER_TYPE, {}), **controllers}
+        controllers = {"joint_state_broadcaster": (BROADCASTER_TYPE, {}), **controllers}
         file = folder / "controllers.yaml"
         manager = {"update_rate": 100, "enforce_command_limits": True}
         manager |= {
@@ -100,8 +100,8 @@ class Manager:
     def end(self):
         self.started.end()
 
-    def _ask(self, kind, name, **fields):
-        service = self._client.node.create_client(kind, f"/controller_manager/{name}")
+    def _ask(self, kind, call, **fields):
+        service = self._client.node.create_client(kind, f"/controller_manager/{call}")
         self._client.wait_for(lambda: service.service_is_ready() or self.started.process.poll() is not None)
         assert self.started.process.poll() is None, self.started.output
         assert self._client.finish(service.call_async(kind.Request(**fields))).ok, self.started.output

@@ -42,12 +42,19 @@ KNUCKLE_ON_THE_BLOCK = 0.53  # rad, at which the pads are 30 mm apart
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
+def workspace(start, tmp_path_factory):
     pytest.importorskip("control_msgs")
     folder = tmp_path_factory.mktemp("workspace")
     ignored = shutil.ignore_patterns(".*", "build", "install", "log", "out", "*.egg-info")
     shutil.copytree(CHECKOUT, folder / "src/cml_robot", ignore=ignored)
     subprocess.run(["colcon", "build"], cwd=folder, check=True, capture_output=True)
+    # The installed nodes would take minutes to compile the kernels that ``start`` has just compiled here.
+    (installed,) = folder.glob("install/cml_robot/**/*-packages/cml_robot")
+    source = folder / "src/cml_robot/cml_robot"
+    for path in (*source.rglob("*_kernels.py"), *source.rglob("*.nb[ic]")):
+        target = installed / path.relative_to(source)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, target)
     return folder
 
 
@@ -111,7 +118,7 @@ class Site:
         self.ending.callback(nodes.process.wait, 30)
         self.ending.callback(os.killpg, nodes.process.pid, signal.SIGINT)
         self.client.wait_for(
-            lambda: nodes.output.count("]: ready") == 5 or nodes.process.poll() is not None, 240
+            lambda: nodes.output.count("]: ready") == 5 or nodes.process.poll() is not None, 900
         )
         assert nodes.process.poll() is None, nodes.output
         assert "Running: done" in self.succeeds(f"cml-robot run --enable {self.folder}/task.yaml")
