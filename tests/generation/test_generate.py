@@ -14,6 +14,7 @@ import yaml
 from click.testing import CliRunner
 from filelock import FileLock
 
+import cml_robot as cml
 from cml_robot.cli.main import main
 from cml_robot.generation import dataset
 from cml_robot.generation.job import Job
@@ -123,6 +124,13 @@ def test_each_episode_puts_the_block_on_the_tray(made):
         assert state[:, 7].max() == pytest.approx(1 - 0.03 / 0.08, abs=0.05)  # stalled on the block
         starts.append(block[0, :2])
     assert np.ptp(starts, axis=0).max() > 0.005
+
+
+def test_our_reader_gives_the_episodes_back(made, panda):
+    takes = cml.read_demonstrations(made, panda)
+    states = parquet.read_table(made / "data/chunk-000/file-000.parquet")["observation.state"].to_pylist()
+    np.testing.assert_array_equal(np.vstack([take.positions for take in takes]), np.array(states)[:, :7])
+    assert [[event.closes for event in take.gripper] for take in takes] == [[True, False]] * 2
 
 
 def test_it_shows_progress_says_what_was_dropped_and_is_marked_as_generated(made, first_run):
