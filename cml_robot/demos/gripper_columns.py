@@ -14,7 +14,7 @@ from cml_robot.demos.gripper_signals import (
 )
 from cml_robot.demos.holes import filled
 from cml_robot.demos.servos import JOINTS
-from cml_robot.demos.table import Table
+from cml_robot.demos.table import Table, split_unit
 from cml_robot.errors import InputError
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.robot.robot import Robot
@@ -76,5 +76,6 @@ def _events(table: Table, times: Array, name: str, opens: bool) -> tuple[tuple[G
     signal, blips = without_blips(times, values[:, 0])
     if len(blips):
         notes.append(f"{name} has a spike at {blips[0] - times[0]:.2f} s, which is not taken for a grasp")
-    find = events_from_jaw if table.has(JOINTS) else events_from_opening
+    is_jaw = table.has(JOINTS) and split_unit(name)[0] == "gripper"
+    find = events_from_jaw if is_jaw else events_from_opening
     return find(times, signal if opens else np.negative(signal)), notes

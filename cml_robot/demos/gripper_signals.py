@@ -83,4 +83,9 @@ def events_from_jaw(times: Array, opening: Array) -> tuple[GripperEvent, ...]:
         else:
             sample = int(np.flatnonzero(move[: move.argmax()] <= move[0] + step / 5)[-1]) + 1
         events.append((times[first + sample], closes))
+    # After a release, a jaw that shuts as it began, and further than on the object, is only being put away.
+    if len(turns) > 2 and turns[-1][1]:
+        on_object = values[turns[-2][0]]
+        if values[-1] < min(values[0] + step / 2, on_object - step):
+            events.pop()
     return as_events(events)

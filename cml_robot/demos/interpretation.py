@@ -20,7 +20,7 @@ from cml_robot.demos.limits import check_counts
 from cml_robot.demos.options import ANGLES, LENGTHS, ReadOptions
 from cml_robot.demos.pose_take import PoseTake
 from cml_robot.demos.repair import without_spikes
-from cml_robot.demos.table import Table, split_unit
+from cml_robot.demos.table import POSE, Table, split_unit
 from cml_robot.demos.turns import angular
 from cml_robot.errors import InputError
 from cml_robot.geometry.poses import transform
@@ -29,7 +29,6 @@ from cml_robot.robot.kinematics_kernels import PRISMATIC
 from cml_robot.robot.robot import Robot
 from cml_robot.util.arrays import Array
 
-_POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _NO_JOINTS = {*TIME_COLUMNS, *FLAGS, *(name for pair in SPLIT_STAMPS for name in pair), "", "seq"}
 _NO_JOINTS |= {*EPISODE_COLUMNS, *FRAME_COLUMNS, "task_index"}
 _DERIVED = re.compile(r"(.*[_/.])?(vel|velocity|acc|acceleration|effort|torque)([_/.\d].*)?|unnamed.*")
@@ -51,8 +50,8 @@ def _takes(table: Table, robot: Robot | None, options: ReadOptions) -> list[Demo
     if is_unnamed or (table.is_episode and "" in table.columns):
         table, options = _named(table, robot, options), replace(options, columns=None)
     has_joints = options.columns or (robot is not None and table.has(robot.joint_names))
-    has_poses = not has_joints and any(table.has([name]) for name in _POSE[3:])
-    columns = _POSE[:3] if has_poses else _joint_columns(table, robot, options)
+    has_poses = not has_joints and any(table.has([name]) for name in POSE[3:])
+    columns = POSE[:3] if has_poses else _joint_columns(table, robot, options)
     episodes = [table] if table.is_episode else marked_episodes(table, table.select(columns, finite=False))
     check_counts(Path(table.name), len(table.values), len(episodes))
     for episode in episodes:
@@ -101,7 +100,7 @@ def _named(table: Table, robot: Robot | None, options: ReadOptions) -> Table:
     if options.columns:
         names = tuple(options.columns)
     elif options.quaternion:
-        names = (*_POSE[:3], *(f"q{part}" for part in options.quaternion))
+        names = (*POSE[:3], *(f"q{part}" for part in options.quaternion))
     elif count in (7, 8) and np.median(np.abs(np.linalg.norm(values[:, -4:], axis=1) - 1)) < 0.05:
         raise InputError(
             f"{table.name}: does not say where a quaternion's w is; set the option 'quaternion' to xyzw or "
@@ -168,7 +167,7 @@ def _joint_take(table: Table, robot: Robot | None, options: ReadOptions) -> tupl
             f"{table.name}: holds joint positions, and the option 'offset' moves only tool poses"
         )
     if robot is None:
-        turning = np.array([split_unit(name)[0] not in _POSE[:3] for name in columns], dtype=bool)
+        turning = np.array([split_unit(name)[0] not in POSE[:3] for name in columns], dtype=bool)
         plausible = np.full(len(columns), 4 * np.pi)
     else:
         turning = angular(robot)
@@ -209,7 +208,7 @@ def _largest(track: Array, plausible: float) -> float:
 
 
 def _poses(table: Table, robot: Robot | None, options: ReadOptions) -> PoseTake:
-    values = table.select(_POSE)
+    values = table.select(POSE)
     if robot is None:
         raise InputError(f"{table.name}: holds tool poses, which need a robot to become joint positions")
     lengths = np.linalg.norm(values[:, 3:], axis=1)

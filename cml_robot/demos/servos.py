@@ -140,7 +140,9 @@ def _only_range(label: str, joint: str, values: Array, fitting: Array) -> int:
     ):
         return int(fitting[0])
     cause = (
-        f"{joint} moves too little to show its range" if len(fitting) else "do not show the joints' ranges"
+        f"{joint} moves too little to show its range"
+        if len(fitting)
+        else "their spacing does not show the joints' ranges"
     )
     raise InputError(
         f"{label}: its values are normalised, and {cause}; set the option 'calibration' to the follower arm's file, "
@@ -154,11 +156,11 @@ def _calibrated_spans(path: Path) -> Array:
     try:
         motors = json.loads(text)
         spans = np.array([motors[joint]["range_max"] - motors[joint]["range_min"] for joint in JOINTS], float)
-        signs = np.array([-1 if motors[joint].get("drive_mode") else 1 for joint in JOINTS])
+        signs = np.array([{0: 1, 1: -1}[motors[joint].get("drive_mode", 0)] for joint in JOINTS])
     except (ValueError, LookupError, TypeError, RecursionError, OverflowError):
         raise InputError(
-            f"{path}: is no calibration of LeRobot's: it must be JSON with range_min and range_max for each of "
-            f"{', '.join(JOINTS)}"
+            f"{path}: is no calibration of LeRobot's: it must be JSON with range_min, range_max and a drive_mode "
+            f"of 0 or 1 for each of {', '.join(JOINTS)}"
         ) from None
     for joint, span in zip(JOINTS, spans):
         if not 0 < span <= _TURN:

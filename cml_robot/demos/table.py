@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # The objects as they stood at a time of a table, and notes on them.
 ObjectsAt = Callable[[float], tuple[Sequence["SceneObject"], Sequence[str]]]
 
+POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 UNIT_WORDS = {
     **{unit: unit for unit in ("m", "cm", "mm", "rad", "deg", "s", "ms", "us", "ns")},
     "°": "deg",

@@ -55,7 +55,7 @@ def recorded_objects(
         notes = []
         for source in sources:
             for name, (seen, frame, row, shape) in source(moment).items():
-                with located(f"{bag.path}: object '{name}'"):
+                with located(f"{bag.path}: object '{name}', which 'object_poses: none' would leave out"):
                     base_from_frame, frame_notes = base_from(frame, np.array([moment]), transforms, request)
                     pose = base_from_frame[0] @ as_matrices(np.array([row]), "its pose")[0]
                     objects.append(SceneObject(name, (0, 0, 0), shape=shape).at(pose))

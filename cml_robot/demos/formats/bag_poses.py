@@ -9,9 +9,9 @@ import numpy as np
 
 from cml_robot.demos.formats.bag_files import Bag, stamp_of
 from cml_robot.demos.formats.request import Request
-from cml_robot.demos.formats.transforms import POSE, Transforms, as_rows, base_from, in_base_frame, pose_row
+from cml_robot.demos.formats.transforms import Transforms, as_rows, base_from, in_base_frame, pose_row
 from cml_robot.demos.joint_stream import JointStream
-from cml_robot.demos.table import Table
+from cml_robot.demos.table import POSE, Table
 from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array
 from cml_robot.util.fields import located

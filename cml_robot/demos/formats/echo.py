@@ -7,25 +7,27 @@ or a PoseStamped's position and quaternion. An empty array leaves one empty cell
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from cml_robot.demos.formats.exports import JOINT_NAME
 from cml_robot.demos.formats.request import Request
-from cml_robot.demos.formats.transforms import POSE, Transforms, in_base_frame
+from cml_robot.demos.formats.transforms import Transforms, in_base_frame
 from cml_robot.demos.joint_stream import JointStream
-from cml_robot.demos.table import Table
+from cml_robot.demos.table import POSE, Table
 from cml_robot.errors import InputError
 
 _HEADER = 3  # cells
+_NUMERIC = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _Number = Callable[[str], float]
 
 
 def is_echo(rows: list[list[str]], number: _Number) -> bool:
     """Whether a file's first rows are such messages. The command's own warnings may lie among them."""
     messages = [row for row in rows if _is_message(row)]
-    first = next((row for row in rows if len(row) > _HEADER + 1), None)
+    first = next((row for row in rows if sum(map(bool, row)) > _HEADER + 1), None)
     if not messages or first is not messages[0]:  # a heading says what the columns are
         return False
     fitting = [row for row in messages if _names(row) or _is_pose(row, number)]
@@ -78,7 +80,7 @@ def _is_message(row: list[str]) -> bool:
 
 
 def _is_frame(cell: str) -> bool:
-    return not cell or bool(JOINT_NAME.fullmatch(cell))
+    return not _NUMERIC.fullmatch(cell)
 
 
 def _names(row: list[str]) -> tuple[str, ...]:

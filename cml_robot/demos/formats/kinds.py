@@ -15,7 +15,7 @@ _AS_XLSX = "save it as .xlsx or CSV"
 # How a file begins, what it then is, and the suffixes under which that is read.
 _SIGNATURES: tuple[tuple[bytes, str, tuple[str, ...]], ...] = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the data; fetch that with: git lfs pull", ()),
-    (rb"PAR1", "a Parquet file", (".parquet",)),
+    (rb"PAR1\x15", "a Parquet file", (".parquet",)),
     (rb"\x89HDF", "an HDF5 file", (".hdf5", ".h5", ".hdf")),
     (rb"\x89MCAP", "an MCAP bag", (".mcap",)),
     (rb"#ROSBAG", "a ROS 1 bag", (".bag",)),
@@ -37,14 +37,14 @@ _SIGNATURES: tuple[tuple[bytes, str, tuple[str, ...]], ...] = (
     (rb"\xd0\xcf\x11\xe0", f"an old or password-protected Office file; {_AS_XLSX}, with no password", ()),
     (rb"\x80[\x02-\x05]", f"a Python pickle, {_PICKLE}", ()),
     (
-        rb"\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar",
+        rb"\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar( +)?\x00",
         f"a compressed file or an archive; {_UNPACK}",
         (),
     ),
-    (rb"ARROW1", "an Arrow or Feather file; save it as Parquet", ()),
+    (rb"ARROW1\x00", "an Arrow or Feather file; save it as Parquet", ()),
     (rb"RRF\d", f"a Rerun recording. {_READABLE}", ()),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", f"an image. {_READABLE}", ()),
-    (rb".{4}ftyp|\x1a\x45\xdf\xa3", f"a video. {_READABLE}", ()),
+    (rb"\x00.{3}ftyp|\x1a\x45\xdf\xa3", f"a video. {_READABLE}", ()),
     (rb"%PDF", f"a PDF document. {_READABLE}", ()),
     (rb"\s*<(?i:!doctype html|html)", "a web page, as a failed download leaves", ()),
     (rb"\s*<(\?xml|robot\b)", f"XML, as a robot's description is. {_READABLE}", ()),

@@ -17,12 +17,14 @@ from cml_robot.demos.formats.request import Request
 from cml_robot.demos.limits import check_counts
 from cml_robot.demos.selection import chosen_episodes
 from cml_robot.demos.servos import JOINTS
-from cml_robot.demos.table import Table
+from cml_robot.demos.table import POSE, ObjectsAt, Table
 from cml_robot.errors import InputError
 from cml_robot.util.arrays import Array
+from cml_robot.util.fields import located
 
 _STATES = ("observation.state", "state")
 _TIME = "timestamp"
+_OBJECTS = "observation.environment_state"
 _V2_FILE = re.compile(r"episode_(\d+)")
 _V3_FILE = re.compile(r"chunk-(\d+)/file-(\d+)")
 
@@ -63,7 +65,7 @@ class LeRobotDataset:
         features = self._features(next(iter(by_file)), request.options.feature)
         found: dict[int, dict[str, Array]] = {}
         for file, held in by_file.items():
-            found |= parquet.read_episodes(file, [*features, _TIME], held)
+            found |= parquet.read_episodes(file, [*features, _TIME, _OBJECTS], held)
             for number in sorted(held - set(found)):
                 raise InputError(f"{file}: lacks episode {number}, which the dataset's metadata places there")
         first, *others = (self._table(number, features, found[number], request) for number in numbers)
@@ -166,5 +168,32 @@ class LeRobotDataset:
                 f"it has {len(values)} samples, and the metadata says {self._entries[number].samples}"
             )
         return Table(
-            label, tuple(names), values, rate=self._metadata.rate, notes=tuple(notes), is_episode=True
+            label,
+            tuple(names),
+            values,
+            rate=self._metadata.rate,
+            notes=tuple(notes),
+            is_episode=True,
+            objects=self._objects(label, columns, request),
         )
+
+    def _objects(self, label: str, columns: dict[str, Array], request: Request) -> ObjectsAt | None:
+        """Where the first frame has them, if its values are named NAME.x to NAME.qw, as `cml-robot generate` does."""
+        from cml_robot.scene.objects import SceneObject  # slow to import, and not needed for a list
+
+        names = self._metadata.names(_OBJECTS)
+        poses = columns.get(_OBJECTS)
+        if (
+            poses is None
+            or poses.shape[1] != len(names)
+            or not request.joints
+            or request.options.object_poses == "none"
+        ):
+            return None
+        first = dict(zip(names, poses[0].tolist()))
+        objects = []
+        for name in (name.removesuffix(".qw") for name in names if name.endswith(".qw")):
+            row = [first.get(f"{name}.{part}", np.nan) for part in POSE]
+            with located(f"{label}: object '{name}'"):
+                objects.append(SceneObject(name, row[:3], row[3:]))
+        return lambda time: (objects, ())

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from cml_robot.demos.formats.request import Request
+from cml_robot.demos.table import POSE
 from cml_robot.errors import InputError
 from cml_robot.motion.warping import interpolate
 from cml_robot.util.arrays import Array
 
-POSE = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _BASE_NAMES = ("world", "base", "base_link")  # what a fixed arm's base is called where nothing says more
 
 
