@@ -21,6 +21,7 @@ import cml_robot as cml
 from cml_robot.cli.main import main
 from cml_robot.ros.bringup.settings import read_settings
 from cml_robot.scene.frames import Frames
+from tests.demos.recordings import write_lerobot, write_small_arm, write_so101_dataset
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -100,6 +101,9 @@ def stand_ins(tmp_path_factory, panda):
         "primitive_poses": [{"position": [0.7, 0, 1.1]}],
     }
     (folder / "shelf.yaml").write_text(yaml.safe_dump({"world": {"collision_objects": [board]}}))
+    write_lerobot(folder / "dataset", [take.positions] * 21, list(panda.joint_names), fps=50)
+    write_small_arm(folder / "so101_new_calib.urdf")
+    write_so101_dataset(folder / "record-test")
     write_six_joint_arm(folder)
     (task,) = (text for language, text in FENCE.findall(read(PAGES[0])) if language == "yaml")
     (folder / "pour.yaml").write_text(task)
