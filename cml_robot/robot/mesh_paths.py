@@ -110,9 +110,9 @@ def _file(path: Path) -> Path | None:
 
 
 def _file_under(folders: Mapping[PurePosixPath, Path], path: PurePosixPath) -> Path | None:
-    """The file in the folder of the longest prefix that fits."""
-    prefix = next((parent for parent in path.parents if parent in folders), None)
-    return None if prefix is None else _file(folders[prefix] / path.relative_to(prefix))
+    """The file in the folder of one of the path's prefixes, the longest first."""
+    files = (folders[prefix] / path.relative_to(prefix) for prefix in path.parents if prefix in folders)
+    return next(filter(_file, files), None)
 
 
 def _guesses(

@@ -258,7 +258,9 @@ class Robot:
             if is_moved[tree.parent[link]]:
                 lengths[link] = lengths[tree.parent[link]] + offsets[link]
             if tree.kind[link] == PRISMATIC:
-                lengths[link] += abs(tree.gain[link]) * farthest[link] + abs(tree.offset[link])
+                # A held slide has no driver, and zero times a continuous joint's range is not a number.
+                travel = abs(tree.gain[link]) * farthest[link] if tree.gain[link] else 0.0
+                lengths[link] += travel + abs(tree.offset[link])
         hulls = (hull for hull in self.hulls if is_moved[hull.link])
         return centre, float(max((lengths[hull.link] + hull.solid.reach for hull in hulls), default=0.0))
 

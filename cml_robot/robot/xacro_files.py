@@ -61,6 +61,8 @@ def expand(path: Path, arguments: Mapping[str, str], packages: Mapping[str, Path
             if name not in answer["asked"]:
                 hint = suggest(name, answer["asked"]) if answer["asked"] else "it has none"
                 raise InputError(f"has no xacro argument '{name}'; {hint}")
+        if "<link" not in answer["urdf"]:
+            raise InputError("makes no links; if it only defines macros, name the file that calls them")
     urdf = re.sub(f"(file://)?{re.escape(xacro_process.ABSENT)}", "package://", answer["urdf"])
     warnings = dict.fromkeys(re.findall(r"^(?:warning|error): (.*)", printed, re.MULTILINE))
     notes = [f"xacro warns: {warning:.200}" for warning in warnings if "is deprecated" not in warning]
@@ -125,11 +127,20 @@ def _explanation(answer: dict[str, Any], defaults: dict[str, str], path: Path) -
         return f"needs the argument '{undefined[1]}'; {_argument_advice(undefined[1])}"
     within = "" if answer["error_file"] == str(path) else f" in {answer['error_file']}"
     text = f"xacro fails{within}: {error:.400}"
-    # A default may be meant to fail, as is the UR's type, and then shows as part of a path.
-    words = re.findall(r"[\w-]+", error)
+    if answer["missing_file"] is None:
+        return text
+    # A default may be meant to fail, as is the UR's type, and then shows in the part of a path that is not there.
+    missing = Path(answer["missing_file"])
+    absent_parts = [part.name for part in (missing, *missing.parents) if not os.path.exists(part)]
+    words = re.findall(r"[\w-]+", absent_parts[-1]) if absent_parts else []
+    text = f"cannot find {missing}"
     for name, value in defaults.items():
         if value in words:
             return f"{text}. The argument '{name}' was left at '{value}'; {_argument_advice(name)}"
+    if empty := [name for name, value in defaults.items() if not value]:
+        return (
+            f"{text}. If one of the empty arguments ({', '.join(empty)}) is due, {_argument_advice('NAME')}"
+        )
     return text
 
 

@@ -61,9 +61,17 @@ def _answer(file: str, given: dict[str, str], packages: dict[str, str]) -> dict[
         answer["urdf"] = document.documentElement.toxml()
     except Exception as error:  # whatever an expression in the file raises
         answer["error"] = str(error) or repr(error)
+        answer["missing_file"] = _missing_file(error)
         answer["error_file"] = (xacro.filestack or [file])[-1]
     answer["included"] = xacro.all_includes
     return {**answer, "arguments": arguments, "asked": sorted(arguments.asked), "packages": packages}
+
+
+def _missing_file(error: Exception | None) -> str | None:
+    """The file whose absence is at the bottom of an error. xacro keeps each cause as ``exc``."""
+    while error is not None and not isinstance(error, FileNotFoundError):
+        error = getattr(error, "exc", None)
+    return error.filename if error else None
 
 
 def _evaluate_name_last(document: Any) -> None:

@@ -8,6 +8,7 @@ from cml_robot.errors import InputError
 from cml_robot.geometry.poses import pose_matrix, transform
 from cml_robot.robot.inverse_kinematics import inverse_kinematics
 from cml_robot.robot.robot import Robot
+from tests.robot.building import box
 
 
 @pytest.fixture(params=["panda", "mixed"])
@@ -140,3 +141,13 @@ def test_limits_may_be_tagged_as_degrees(mixed, tmp_path):
     (tmp_path / "limits.yaml").write_text(limits)
     robot = mixed(joint_limits="limits.yaml")
     assert (robot.limits.lower[1], robot.limits.upper[1]) == pytest.approx((-0.5, np.pi / 2))
+
+
+def test_reach_covers_sliding_fingers_beyond_a_continuous_joint(mixed):
+    robot = mixed(('<link name="right">', f'<link name="right">{box("0.1 0.1 0.1", "2 0 0")}'))
+    centre, radius = robot.reach
+    poses = robot.link_poses(robot.home)
+    corners = np.vstack(
+        [hull.vertices @ poses[hull.link, :3, :3].T + poses[hull.link, :3, 3] for hull in robot.hulls]
+    )
+    assert 2 < np.linalg.norm(corners - centre, axis=1).max() <= radius
