@@ -37,7 +37,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        *shared("launch", "models", "sim"),
+        *shared("examples", "launch", "models", "sim"),
     ],
     zip_safe=False,
     python_requires=">=3.10",

@@ -54,7 +54,7 @@ def files(folder):
 
 def test_wheel_holds_all_code_and_data(installed):
     assert files(installed / "cml_robot") == files(CHECKOUT / "cml_robot")
-    for folder in ("launch", "models", "sim"):
+    for folder in ("examples", "launch", "models", "sim"):
         assert files(installed / "share/cml_robot" / folder) == files(CHECKOUT / folder)
     assert (installed / "share/ament_index/resource_index/packages/cml_robot").is_file()
 

@@ -8,6 +8,7 @@ import click
 
 from cml_robot.cli.check_robot import check_robot
 from cml_robot.cli.doctor import doctor
+from cml_robot.cli.examples import examples
 from cml_robot.cli.generate import generate
 from cml_robot.cli.inspect import inspect
 from cml_robot.cli.nodes import demo, up
@@ -47,6 +48,7 @@ class _Commands(click.Group):
         remove,
         export,
         import_,
+        examples,
         demo,
         up,
         run,

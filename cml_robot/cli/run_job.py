@@ -15,7 +15,7 @@ from cml_robot.cli.outputs import writing
 from cml_robot.cli.progress import announcing_compilation, working
 from cml_robot.errors import ExecutionError
 from cml_robot.planning.task_file import TaskFile
-from cml_robot.report.answers import lower_bound, millimetres, risk_statement
+from cml_robot.report.answers import lower_bound, risk_statement
 from cml_robot.ros.client.client import Client, ProgressListener
 from cml_robot.ros.client.results import RunProgress, RunResult
 from cml_robot.ros.runtime.lifetime import EXIT_SIGNALS
@@ -55,7 +55,8 @@ def plan_and_run(client: Client, task: TaskFile, save: Path | None, budget: floa
     for note in (*task.notes, *unused, *plan.notes):
         click.echo(f"Note: {note}", err=True)
     clear = f", at least {lower_bound(plan.certificate.clearance)} clear" if plan.scene.obstacles else ""
-    click.echo(f"Certified: {plan.trajectory.duration:.2f} s of motion{clear}.")
+    contacts = ", except for the contacts allowed round each grasp and release" if plan.is_job else ""
+    click.echo(f"Certified: {plan.trajectory.duration:.2f} s of motion{clear}{contacts}.")
     if plan.risk:
         click.echo(f"As poses are uncertain, {risk_statement(plan.risk)}.")
     if save is not None:
@@ -90,4 +91,4 @@ def watch(label: str, run: Callable[[ProgressListener], RunResult]) -> None:
             raise ExecutionError(
                 "interrupted, and the arm was told to stop; --resume goes on from there"
             ) from None
-    click.echo(f"{label}: done, measured at least {millimetres(result.executed_clearance)} clear.")
+    click.echo(f"{label}: done. No joint was more than {result.max_deviation:.3f} rad off the path.")

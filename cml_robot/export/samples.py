@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import InputError
 from cml_robot.safety.plan import Plan
 from cml_robot.util.arrays import Array
@@ -28,7 +29,7 @@ def sample_times(plan: Plan, rate: int) -> Array:
     return times
 
 
-def gripper_commands(plan: Plan, times: Array) -> Array:
+def gripper_commands(plan: Plan | Demonstration, times: Array) -> Array:
     """(N,): 1 where the gripper was last told to close before each of ``times`` (N,), and else 0."""
     if not plan.gripper:
         return np.zeros(len(times))

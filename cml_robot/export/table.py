@@ -1,4 +1,4 @@
-"""A plan as CSV text."""
+"""A plan or a take as CSV text."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ import io
 
 import numpy as np
 
+from cml_robot.demos.demonstration import Demonstration
 from cml_robot.export.samples import GRIPPER, gripper_commands, sample_times
 from cml_robot.safety.plan import Plan
+from cml_robot.util.arrays import Array
 
 
 def plan_as_csv(plan: Plan, rate: int) -> bytes:
@@ -23,6 +25,20 @@ def plan_as_csv(plan: Plan, rate: int) -> bytes:
     if plan.gripper:
         header.append(GRIPPER)
         columns.append(gripper_commands(plan, times))
+    return _as_csv(header, columns)
+
+
+def take_as_csv(take: Demonstration) -> bytes:
+    """A row for each sample: time, positions and any gripper command."""
+    header = ["time", *take.joint_names]
+    columns = [take.times, take.positions]
+    if take.gripper:
+        header.append(GRIPPER)
+        columns.append(gripper_commands(take, take.times))
+    return _as_csv(header, columns)
+
+
+def _as_csv(header: list[str], columns: list[Array]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)

@@ -296,6 +296,7 @@ class Client:
 
 
 def _stored_take(fields: Mapping[str, Any]) -> StoredTake:
+    take = Demonstration.from_bytes(fields["data"])
     return StoredTake(
-        fields["skill"], fields["task"], fields["take"], tuple(fields["notes"]), fields["message"]
+        fields["skill"], fields["task"], fields["take"], take, tuple(fields["notes"]), fields["message"]
     )

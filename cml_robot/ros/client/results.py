@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from cml_robot.demos.demonstration import Demonstration
+
 
 @dataclass(frozen=True)
 class StoredTake:
     """A take that is on the fitter's disk.
 
     Attributes:
+        skill: Whose task it has joined.
         task: Its task's number in the skill.
         take: Its number in that task.
+        demonstration: The take as it was stored.
         notes: The warnings that it has brought.
         message: All of that in words.
     """
@@ -20,6 +24,7 @@ class StoredTake:
     skill: str
     task: int
     take: int
+    demonstration: Demonstration
     notes: tuple[str, ...]
     message: str
 
@@ -30,7 +35,8 @@ class RunProgress:
 
     Attributes:
         share: From 0 to 1.
-        at, duration: On the plan's clock, at the executor's speed, s.
+        at: Where the arm is on the plan's clock, at the executor's speed, s.
+        duration: Of the whole run on that clock, s.
     """
 
     share: float

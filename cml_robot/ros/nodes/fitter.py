@@ -230,6 +230,7 @@ class Fitter(CmlNode):
                 "task": number,
                 "take": index,
                 "notes": notes,
+                "data": take.to_bytes(),
                 "message": offer.answer,
             }
         self._adopt(OpenTask(skill, number, stored, reference))

@@ -32,7 +32,7 @@ class Offer:
     layout: Layout | None = None
     name: str = field(default_factory=lambda: time.strftime("shown %Y-%m-%d %H:%M:%S"))
     answer: str = ""
-    stored: dict[str, Any] = field(default_factory=dict)  # its skill, task, take and notes
+    stored: dict[str, Any] = field(default_factory=dict)  # what a client is told of it
     refusal: str = ""
     unwritten: bool = False  # refused for no fault of its own
 
