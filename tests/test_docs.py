@@ -75,6 +75,9 @@ def write_six_joint_arm(folder):
     )
     (folder / "ur_description/urdf").mkdir(parents=True)
     (folder / "ur_description/urdf/ur5e.urdf").write_text(f'<robot name="arm">{links}{joints}</robot>')
+    (folder / "ur_description/urdf/ur.urdf.xacro").write_text(
+        f'<robot name="$(arg ur_type)">{links}{joints}</robot>'
+    )
     (folder / "config").mkdir()
     limits = {"to_link1": {"has_acceleration_limits": True, "max_acceleration": 3.0}}
     (folder / "config/joint_limits.yaml").write_text(yaml.safe_dump({"joint_limits": limits}))
@@ -194,7 +197,7 @@ def test_commands_for_ros_parse(page):
 
 @each(PAGES)
 def test_commands_in_prose_exist_with_their_options(page):
-    for name, rest in re.findall(r"`cml-robot ([a-z]+)([^`]*)`", prose(page)):
+    for name, rest in re.findall(r"`cml-robot ([a-z][a-z-]*)([^`]*)`", prose(page)):
         parameters = main.commands[name].get_params(click.Context(main))
         assert set(re.findall(r"--[\w-]+", rest)) <= {"--help", *(o for p in parameters for o in p.opts)}
 
