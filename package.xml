@@ -28,7 +28,7 @@
   <exec_depend>urdfdom_py</exec_depend>
   <exec_depend>xacro</exec_depend>
 
-  <!-- pip installs mapbox-earcut and python-neo-lzf: see docs/install.md. There is no key for threadpoolctl, which comes with python3-sklearn. -->
+  <!-- pip installs mapbox-earcut and python-neo-lzf: see docs/guides/install.md. There is no key for threadpoolctl, which comes with python3-sklearn. -->
   <exec_depend>python3-bs4</exec_depend>
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-filelock</exec_depend>

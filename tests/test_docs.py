@@ -218,7 +218,7 @@ def test_relative_links_resolve(page):
     assert not broken
 
 
-@each([CHECKOUT / "docs/architecture.md", CHECKOUT / "docs/method.md"])
+@each([CHECKOUT / "docs/method/architecture.md", CHECKOUT / "docs/method/method.md"])
 def test_modules_that_are_named_exist(page):
     modules = [path.as_posix() for path in (CHECKOUT / "cml_robot").rglob("*.py")]
     named = re.findall(r"`([\w/]+\.py)`", prose(page))
@@ -238,7 +238,7 @@ def test_guides_use_only_public_names(page):
 
 def test_the_python_page_lists_the_public_interface(panda):
     listed = []
-    rows = re.findall(r"^\| (`.*?) \|.*\|(.*)\|$", prose(CHECKOUT / "docs/python.md"), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?) \|.*\|(.*)\|$", prose(CHECKOUT / "docs/reference/python.md"), re.MULTILINE)
     for names, members in rows:
         for name in re.findall(r"`(\w+)`", names):
             listed.append(name)

@@ -266,6 +266,6 @@ def test_events_and_occasional_parameters_keep_their_names():
     """No one run gives every event or declares every parameter, so these are looked for among the package's strings."""
     trees = [ast.parse(file.read_text(encoding="utf-8")) for file in Path(cml.__file__).parent.rglob("*.py")]
     strings = {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-    documented = set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/ros.md").read_text(encoding="utf-8")))
+    documented = set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/reference/ros.md").read_text(encoding="utf-8")))
     assert set(RELEASED["events"]) <= strings & documented
     assert set(RELEASED["other_parameters"]) <= strings

@@ -1,4 +1,4 @@
-"""Jobs with objects: see docs/benchmark-jobs.md."""
+"""Jobs with objects: see docs/method/benchmarks/jobs.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The letter benchmark: 100 tasks in sequence under three protocols. See docs/benchmark-letters.md."""
+"""The letter benchmark: 100 tasks in sequence under three protocols. See docs/method/benchmarks/letters.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Do public arm descriptions load and plan as they are? docs/benchmark-robots.md has the method."""
+"""Do public arm descriptions load and plan as they are? docs/method/benchmarks/robots.md has the method."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Task files, as docs/task-files.md describes them."""
+"""Task files, as docs/reference/task-files.md describes them."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Profile:
-    """A URDF and its settings; docs/robots.md describes them."""
+    """A URDF and its settings; docs/guides/robots.md describes them."""
 
     where: str
     urdf: bytes

@@ -33,7 +33,7 @@ def test_defaults(read):
 
 
 def test_the_manual_s_example_reads(read):
-    manual = (Path(__file__).parents[2] / "docs/task-files.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/task-files.md").read_text(encoding="utf-8")
     given = read(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert [obstacle.name for obstacle in given.scene.obstacles] == ["table", "mug", "ball"]
     (step,) = given.steps
