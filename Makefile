@@ -19,10 +19,18 @@ unexport PYTHONDONTWRITEBYTECODE
 # A file's tests stay together, since they share fixtures such as a running node graph.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-floor lint install torch
+.PHONY: demo docs pictures test test-floor lint install torch
 
 demo: $(INSTALLED)
-	$(BIN)/cml-robot demo $(ARGS)
+	$(BIN)/cml-robot demo --scenario pick $(ARGS)
+
+# The site goes to out/site. A broken link fails the build.
+docs: $(INSTALLED)
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build
+
+pictures: $(INSTALLED)
+	$(BIN)/python docs/tools/pictures.py
 
 test: lint
 	$(BIN)/python $(PYTEST) $(ARGS)

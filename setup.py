@@ -27,8 +27,8 @@ def shared(*folders):
 readme = Path("README.md")
 setup(
     name=NAME,
-    version="0.1.0",
-    description="Show a robot arm a motion; it repeats it around obstacles, proved clear before it moves",
+    version="0.2.0",
+    description="Show a robot arm a job once; it does it wherever the objects are, proved clear first",
     long_description=readme.read_text(encoding="utf-8") if readme.is_file() else "",
     long_description_content_type="text/markdown",
     license="Apache-2.0",
@@ -75,7 +75,10 @@ setup(
         "test": [
             *(library for libraries in OPTIONAL.values() for library in libraries),
             "daqp>=0.6",  # checks our QP solver
+            "griffe",  # reads docstrings for the manual
             "import-linter>=2.15",
+            "mkdocs>=1.6,<2",
+            "mkdocs-material",
             "mypy",
             "pycollada>=0.7",
             "pytest>=7",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class CmlError(Exception):
-    """Root of all errors in this package. The message is written for the user."""
+    """The base of all errors in this package. The message is written for the user."""
 
 
 class InputError(CmlError):

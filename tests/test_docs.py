@@ -1,10 +1,13 @@
 """The examples in the README and the guides work, their links resolve, and they use only public names."""
 
-import dataclasses
 import glob
+import json
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -24,8 +27,8 @@ from cml_robot.scene.frames import Frames
 from tests.demos.recordings import write_lerobot, write_small_arm, write_so101_dataset
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-GUIDES = [page for page in PAGES if not page.name.startswith(("architecture", "method", "benchmark-"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+GUIDES = [page for page in PAGES if "method" not in page.relative_to(CHECKOUT).parts]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NEED_ROS = ("demo", "up", "doctor", "record", "run")  # only parsed here; tests/ros runs them
 
@@ -39,9 +42,11 @@ def prose(page):
 
 
 def examples(language, holding=""):
+    """The tutorials' own files are made by a recording, so tests/ros follows those."""
     found = [
         pytest.param(block[2], id=f"{page.name}:{read(page).count(chr(10), 0, block.start()) + 1}")
         for page in PAGES
+        if page.parent.name != "tutorials"
         for block in FENCE.finditer(read(page))
         if block[1] == language and re.search(holding, block[2], re.MULTILINE)
     ]
@@ -108,8 +113,6 @@ def stand_ins(tmp_path_factory, panda):
     write_small_arm(folder / "so101_new_calib.urdf")
     write_so101_dataset(folder / "record-test")
     write_six_joint_arm(folder)
-    (task,) = (text for language, text in FENCE.findall(read(PAGES[0])) if language == "yaml")
-    (folder / "pour.yaml").write_text(task)
     return folder
 
 
@@ -226,8 +229,11 @@ def test_modules_that_are_named_exist(page):
     assert not [name for name in named if not any(module.endswith(f"/{name}") for module in modules)]
 
 
-def test_the_readme_links_every_page():
-    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read(PAGES[0])]
+def test_the_site_builds_with_every_page_and_no_broken_link(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert "Your first job" in read(tmp_path / "tutorials/first-job.html")
 
 
 @each(GUIDES)
@@ -236,13 +242,23 @@ def test_guides_use_only_public_names(page):
     assert set(used) <= set(cml.__all__)
 
 
-def test_the_python_page_lists_the_public_interface(panda):
-    listed = []
-    rows = re.findall(r"^\| (`.*?) \|.*\|(.*)\|$", prose(CHECKOUT / "docs/reference/python.md"), re.MULTILINE)
-    for names, members in rows:
-        for name in re.findall(r"`(\w+)`", names):
-            listed.append(name)
-            public = {"Robot": panda, "PlanningError": cml.PlanningError("")}.get(name, getattr(cml, name))
-            fields = dataclasses.fields(public) if dataclasses.is_dataclass(public) else ()
-            assert set(re.findall(r"`(\w+)`", members)) <= {*dir(public), *(field.name for field in fields)}
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(CHECKOUT / "docs/tools/reference.py"))
+
+
+def test_the_generated_pages_are_up_to_date(reference):
+    for path, text in reference["pages"]().items():
+        assert read(path) == text, "run `make docs`"
+
+
+def test_the_python_page_lists_the_public_interface_and_all_that_was_released(reference, panda):
+    listed = {
+        name: members.split() for names in reference["PUBLIC"].values() for name, members in names.items()
+    }
     assert sorted(listed) == sorted(cml.__all__)
+    for name, members in listed.items():
+        public = {"Robot": panda, "PlanningError": cml.PlanningError("")}.get(name, getattr(cml, name))
+        assert set(members) <= {*dir(public), *getattr(public, "__dataclass_fields__", ())}
+    released = json.loads(read(CHECKOUT / "tests/fixtures/released/surface.json"))["python"]
+    assert set(released) <= {*listed, *(f"{name}.{member}" for name in listed for member in listed[name])}

@@ -58,7 +58,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="cml_robot")
 def main() -> None:
-    """Repeat a demonstrated arm motion around obstacles, proved clear before the arm moves.
+    """Show a robot arm a job once. It does it wherever the objects now are, proved clear before it moves.
 
     Exit status: 0 done, 2 bad input, 3 no certified plan, 1 any other failure.
     """

@@ -23,7 +23,7 @@ from cml_robot.ros.bringup.settings import read_settings
 _headless = click.option("--headless", is_flag=True, help="Open no window, even if there is a display.")
 
 
-@click.command(short_help="Watch a simulated Panda learn to write around obstacles.")
+@click.command(short_help="Watch a simulated Panda learn to write, or to pick.")
 @_headless
 @click.option(
     "--out",

@@ -22,7 +22,7 @@ class Demonstration:
     """N samples of D joints.
 
     Attributes:
-        joint_names: (D,).
+        joint_names: The D joints, in the order of the columns.
         times: Strictly increasing, (N,), s.
         positions: (N, D), rad or m.
         name: Where it came from; used in messages.

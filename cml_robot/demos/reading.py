@@ -40,7 +40,7 @@ def read_demonstrations(
 
     Args:
         robot: Picks and orders the joints, unwraps continuous ones, and turns poses into joint positions.
-        options: The fields of ``ReadOptions``, such as ``topic``, ``columns``, ``rate`` and ``units``.
+        options: The reading options, such as ``topic``, ``columns``, ``rate`` and ``units``.
     """
     return read_takes(sources, robot, ReadOptions.from_mapping(options, "reading options"))
 

@@ -25,7 +25,7 @@ class Trajectory:
     """K knots of D joints, joined by the quintic polynomials that match them.
 
     Attributes:
-        joint_names: (D,).
+        joint_names: The D joints, in order.
         nanoseconds: Strictly increasing time from the start, (K,).
         positions: (K, D), rad or m.
         velocities: (K, D), per s.

@@ -29,7 +29,7 @@ class Reference:
         joint_names: (D,).
         times: The demonstrated pace: when each phase is reached, (N,), s.
         mean: (N, 2D).
-        covariance: (N, 2D, 2D).
+        covariance: Of the state at each phase, (N, 2D, 2D).
         takes: The aligned demonstrations, (H, N, D).
         components: How many Gaussians the mixture has.
         notes: Remarks on the takes.

@@ -43,6 +43,7 @@ class Robot:
 
     Attributes:
         joint_names: The independent joints from the base to the tool; every joint vector is in this order.
+        home: Joint positions (D,) at which the simulator starts: the profile's, or else a clear posture.
         held_joints: Where the other joints, such as fingers, stand.
         hulls: The collision body.
         pieces: Of its concave meshes, in their own frames.

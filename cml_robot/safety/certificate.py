@@ -30,7 +30,9 @@ class Certificate:
     Attributes:
         clearance: A lower bound on the distance from arm to obstacles over the whole motion, m. In a job, the
             contacts that are allowed round each gripper event are left out.
-        link, obstacle, time: The tightest spot; None if nothing comes within 0.25 m.
+        link: At the tightest spot. It and the next two are None if nothing comes within 0.25 m.
+        obstacle: That which the link is nearest to there.
+        time: When that is, s.
         robot, scene, trajectory: Fingerprints of what the proof is about.
     """
 

@@ -23,9 +23,11 @@ _ARRAYS = ("nanoseconds", "positions", "velocities", "accelerations")
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The only thing that an executor takes.
+    """A trajectory with its proof, which is the only thing that an executor takes.
 
     Attributes:
+        trajectory: The motion, from rest to rest.
+        certificate: What was proved of it.
         scene: What it was certified in.
         notes: What the user should know: defaults used, an approach added, a prior set aside.
         prior_used: Whether a prior shaped it.

@@ -1,4 +1,16 @@
-"""An arm under gravity whose motors track a trajectory, measured with PyBullet's own geometry."""
+"""An arm under gravity whose motors track a trajectory, measured with PyBullet's own geometry.
+
+``Simulator.execute`` runs a whole plan. Without a plan, step it yourself:
+
+- ``set_obstacles`` and then ``set_objects`` place or replace the scene, at any time.
+- ``command`` and then ``step`` advance it by ``time_step``.
+- ``close_gripper`` and ``open_gripper`` work any tool; ``grip`` gives finger joints their own targets. Fingers
+  stall on an object and hold it by friction.
+- ``gripper_state`` says what they hold or that they closed on air, and ``object_poses`` where the objects are.
+- ``measure`` gives the clearance now. ``record`` begins a ``Recording``: call its ``add`` after each step, and
+  its ``finish`` for the ``Execution``, which says whether the job failed. Keep one going until the object has
+  been let go, for only the release tells a set-down from a collision.
+"""
 
 from __future__ import annotations
 
@@ -42,18 +54,9 @@ _SOLVER_ITERATIONS_WITH_OBJECTS = 150  # a grasp is a closed chain of light bodi
 
 
 class Simulator:
-    """A context manager. The arm starts at rest at ``robot.home``; arrays follow ``robot.joint_names``.
+    """PyBullet physics, as a context manager. The arm starts at rest at ``robot.home``.
 
-    ``execute`` runs a whole plan. Without a plan, step it yourself:
-
-    - ``set_obstacles`` and then ``set_objects`` place or replace the scene, at any time.
-    - ``command`` and then ``step`` advance it by ``time_step``.
-    - ``close_gripper`` and ``open_gripper`` work any tool; ``grip`` gives finger joints their own targets. Fingers
-      stall on an object and hold it by friction.
-    - ``gripper_state`` says what they hold or that they closed on air, and ``object_poses`` where the objects are.
-    - ``measure`` gives the clearance now. ``record`` begins a ``Recording``: call its ``add`` after each step, and
-      its ``finish`` for the ``Execution``, which says whether the job failed. Keep one going until the object has
-      been let go, for only the release tells a set-down from a collision.
+    With ``gui`` it opens a window.
     """
 
     time_step = 1 / 240  # s
@@ -93,6 +96,7 @@ class Simulator:
         self.close()
 
     def close(self) -> None:
+        """Free the physics engine, and close any window."""
         self._world.close()
 
     @property
@@ -236,6 +240,8 @@ class Simulator:
         A simulator without obstacles of its own runs the plan among those of the plan's scene, and so with objects.
         Among objects the gripper works as the plan says.
         With a window this takes as long as the motion; without, it runs as fast as it can.
+        The result has ``min_clearance`` in m and ``collisions``. For a job it also has ``objects``, which gives each
+        one's final pose by name, and ``failure``, which is None if all went well.
 
         Args:
             on_step: Called with the time in s, at the start and after each step. It may read the simulator.

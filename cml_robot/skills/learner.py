@@ -102,6 +102,8 @@ class SkillLearner:
     ) -> TrainingResult:
         """Take up the added tasks, make ``steps`` meta-gradient steps, and undo those if held-out tasks fare worse.
 
+        The result has the ``prior``, and ``kept``, which says whether that is a new version.
+
         Args:
             stop: Polled between steps; once it is true, training ends early.
             progress: Called after each step.

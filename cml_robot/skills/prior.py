@@ -28,7 +28,7 @@ class Prior:
     """What a skill's past tasks say about the next one.
 
     Attributes:
-        joint_names: (D,).
+        joint_names: The D joints, in order.
         network: Maps weights to M control points.
         knowledge: φ, λ, the learned covariance, and where each task's takes varied.
         pace: When the tasks typically reach evenly spaced phases, (100,), s.

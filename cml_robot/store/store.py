@@ -91,6 +91,7 @@ class Store:
         self.root = data_home() if root is None else Path(root).expanduser().absolute()
 
     def skills(self) -> list[str]:
+        """Return the names of the stored skills, in order."""
         records = (self.root / "skills").glob("*/skill.json")
         return sorted(path.parent.name for path in records if _SKILL_NAME.fullmatch(path.parent.name))
 

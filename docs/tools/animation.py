@@ -33,7 +33,9 @@ class Stage:
 
     def __init__(self, shapes: list) -> None:
         self._bullet = bullet = BulletClient(pybullet.DIRECT)
-        self._arm = bullet.loadURDF(f"{pybullet_data.getDataPath()}/franka_panda/panda.urdf", useFixedBase=True)
+        self._arm = bullet.loadURDF(
+            f"{pybullet_data.getDataPath()}/franka_panda/panda.urdf", useFixedBase=True
+        )
         links = range(bullet.getNumJoints(self._arm))
         self._joints = {bullet.getJointInfo(self._arm, link)[1].decode(): link for link in links}
         self._bodies = {shape.name: self._add(shape) for shape in shapes}
@@ -60,7 +62,9 @@ class Stage:
         pixels = bullet.getCameraImage(width, height, view, lens, lightDirection=(2, 1, 3))[2]
         image = Image.fromarray(np.array(pixels, np.uint8).reshape(height, width, 4)[..., :3])
         image = image.resize(SIZE, Image.LANCZOS)
-        ImageDraw.Draw(image).text((10, 8), caption, fill=(40, 40, 40), font=ImageFont.truetype(str(FONT), 14))
+        ImageDraw.Draw(image).text(
+            (10, 8), caption, fill=(40, 40, 40), font=ImageFont.truetype(str(FONT), 14)
+        )
         return image
 
 

@@ -10,6 +10,8 @@ import griffe
 
 import cml_robot as cml
 from cml_robot.cli.main import main
+from cml_robot.cli.setting_options import SettingsCommand
+from cml_robot.geometry.shapes import Shape
 from cml_robot.ros.bringup.setting_table import SECTIONS
 
 FOLDER = Path(__file__).parents[1] / "reference"
@@ -63,7 +65,17 @@ PUBLIC = {
     "Errors": {"CmlError": "", "InputError": "", "PlanningError": "link obstacle time", "ExecutionError": ""},
 }
 # The package makes these, so their constructors are not offered.
-RESULTS = {"Robot", "Reference", "Prior", "Plan", "Certificate", "RiskBound", "StoredTake", "RunProgress", "RunResult"}
+RESULTS = {
+    "Robot",
+    "Reference",
+    "Prior",
+    "Plan",
+    "Certificate",
+    "RiskBound",
+    "StoredTake",
+    "RunProgress",
+    "RunResult",
+}
 INTERNAL_ARGUMENTS = {"constraints", "dropped", "on_step"}
 WIDTH = 100  # characters of a signature on one line
 
@@ -92,16 +104,19 @@ def _described(name: str, members: list[str]) -> Iterator[str]:
     methods = [member for member in members if inspect.isroutine(getattr(public, member, None))]
     methods = [member for member in methods if callable(getattr(public, member))]
     text, meanings = _parsed(public)
-    for base in inspect.getmro(public)[1:-1] if inspect.isclass(public) else ():
-        meanings = _parsed(base)[1] | meanings
+    if public is cml.Sphere:
+        text += " Every shape takes these arguments."
+        meanings |= _parsed(Shape)[1]
+    elif inspect.isclass(public) and issubclass(public, Shape):
+        text += " Its other arguments are as for [`Sphere`](#sphere)."
     for member in set(members) - set(methods) - set(meanings):
         if inspect.isdatadescriptor(value := getattr(public, member, None)) or inspect.isroutine(value):
             meanings[member] = _markdown(inspect.getdoc(value))
     attributes = [member for member in members if member not in methods]
     yield text
     yield from _table([*arguments, *attributes], meanings)
-    if attributes:
-        yield f"Its attributes are {', '.join(f'`{member}`' for member in attributes)}."
+    if attributes and (is_called or not set(attributes) <= set(meanings)):
+        yield f"Attributes: {', '.join(f'`{member}`' for member in attributes)}."
     for member in methods:
         method = getattr(public, member)
         text, meanings = _parsed(method)
@@ -172,11 +187,32 @@ def commands_page() -> Iterator[str]:
         context = click.Context(command, group, name)
         yield f"## `cml-robot {name}`"
         yield f"```text\ncml-robot {name} {' '.join(command.collect_usage_pieces(context))}\n```"
-        yield re.sub(r"(?<!\S)(--[a-z-]+)", r"`\1`", inspect.cleandoc(command.help))
-        records = [parameter.get_help_record(context) for parameter in command.params]
-        rows = [f"| `{flags.replace('|', ', ')}` | {_line(meaning)} |" for flags, meaning in filter(None, records)]
-        if rows:
-            yield "\n".join(["| Option | Meaning |", "|---|---|", *rows])
+        yield _with_code(inspect.cleandoc(command.help))
+        rows = [_option_row(option) for option in command.params if isinstance(option, click.Option)]
+        if any(rows):
+            yield "\n".join(["| Option | Meaning |", "|---|---|", *filter(None, rows)])
+        if isinstance(command, SettingsCommand):
+            yield "It also takes [the settings](settings.md) as options."
+
+
+def _option_row(option: click.Option) -> str:
+    """Not click's own help record, whose wording changes with its version."""
+    if option.hidden:
+        return ""
+    kinds = {"integer": "N", "float": "X", "choice": ", ".join(getattr(option.type, "choices", ()))}
+    kind = option.type.name.split()[0]
+    value = "" if option.is_flag else f" {option.metavar or kinds.get(kind, kind.upper())}"
+    meaning = option.help or ""
+    if option.show_default:
+        meaning += f" [default: {option.default}]"
+    meaning = re.sub(r"\[default: (.*?)\]", r"Default: \1.", meaning) + (
+        " Required." if option.required else ""
+    )
+    return f"| `{option.opts[0]}{value.replace('|', ' or ')}` | {_with_code(_line(meaning))} |"
+
+
+def _with_code(text: str) -> str:
+    return re.sub(r"(?<!\S)(--[a-z-]+)", r"`\1`", text)
 
 
 def settings_page() -> Iterator[str]:

@@ -184,7 +184,7 @@ def test_ctrl_c_in_the_command_stops_the_arm(arm, start, client, panda, tmp_path
 
 def test_the_example_of_the_manual_puts_the_block_on_the_tray(arm, start, client, tmp_path):
     (example,) = re.findall(
-        r"^```python\n(.*?)^```", (DOCS / "client.md").read_text(), re.DOTALL | re.MULTILINE
+        r"^```python\n(.*?)^```", (DOCS / "guides/client.md").read_text(), re.DOTALL | re.MULTILINE
     )
     (tmp_path / "sim").symlink_to(asset_path("sim"))
     arm.move_to(arm.robot.home)

@@ -196,7 +196,7 @@ def test_the_help_names_every_setting_on_one_page_and_can_explain_them():
 
 
 def test_every_setting_is_documented():
-    guides = "".join(page.read_text(encoding="utf-8") for page in (CHECKOUT / "docs").glob("*.md"))
+    guides = "".join(page.read_text(encoding="utf-8") for page in (CHECKOUT / "docs").rglob("*.md"))
     assert [name for name in SETTINGS if f"`{name}`" not in guides] == []
 
 
