@@ -15,9 +15,12 @@ from packaging.requirements import Requirement
 CHECKOUT = Path(__file__).resolve().parents[1]
 # The modules whose rosdep key is not their name, with or without "python3-". None: rosdep has no key.
 ROSDEP_KEYS = {
+    "backports": None,  # its zstd comes with rosbags
+    "compression": None,  # in the standard library from Python 3.14 on
     "lzf": None,
     "mapbox_earcut": None,
     "moveit_msgs": None,  # optional; whoever runs MoveIt has it
+    "pyarrow": None,  # an extra
     "pybullet": "python3-pybullet-pip",
     "pybullet_data": "python3-pybullet-pip",
     "rosbags": "python3-rosbags-pip",

@@ -51,7 +51,8 @@ class _Watch:
             while True:
                 now = time.monotonic()
                 for due, passed in self._due.values():
-                    passed[0] = due <= now
+                    if due <= now:
+                        passed[0] = True
                 self._waking = min((due for due, _ in self._due.values() if due > now), default=math.inf)
                 self._changed.wait(min(self._waking - now, _LONGEST_WAIT))
 
