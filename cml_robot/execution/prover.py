@@ -84,7 +84,9 @@ class Prover:
                 self._proved_clouds = []
             checkers = self.proof.checkers(shapes, reached)
             finding.checkers = {stage: CheckerOutline(checker) for stage, checker in checkers.items()}
-            self._proved = shapes if holds(checkers) else None
+            # A ``Run`` has proved its plan in the plan's own scene, but not the history before a splice.
+            is_as_planned = reached >= self.proof.origin and shapes == self.proof.plan.scene.without_clouds
+            self._proved = shapes if is_as_planned or holds(checkers) else None
         proved_before = self._proved_clouds
         self._proved_clouds = []
         for cloud in scene.clouds:

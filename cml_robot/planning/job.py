@@ -171,6 +171,7 @@ class JobLayouts:
         for index, (event, role) in enumerate(zip(reference.gripper, self._job.roles)):
             place = event_place(index, event.closes)
             end = self._ends_of_events[index]
+            transition = None
             if end == "start" and not self._is_placed(index):
                 position = entry
             elif end == "goal" and not self._is_placed(index) and isinstance(task.goal, np.ndarray):
@@ -178,9 +179,9 @@ class JobLayouts:
             else:
                 posture = self._reaching(event_targets[index], near[index], place)
                 posture = levelled(task, start, posture)
-                position = self._clear(handling, posture, event.closes, role.handled, place)
+                position, transition = self._clear(handling, posture, event.closes, role.handled, place)
             require_upright(task, start, position, place)
-            transition = _refusing_at(place, handling, position, event.closes, role.handled)
+            transition = transition or _refusing_at(place, handling, position, event.closes, role.handled)
             transition.during.require_clear(position, f"at the {place}")
             handled = transition.after.held if event.closes else handling.held
             name = None if handled is None else handled.name
@@ -241,17 +242,23 @@ class JobLayouts:
                 robot.tool_link,
             ) from None
 
-    def _clear(self, handling: Handling, posture: Array, closes: bool, name: str | None, place: str) -> Array:
-        """Clear joint positions (D,) with the tool's pose of ``posture``. The elbow may give way; the hand may not."""
+    def _clear(
+        self, handling: Handling, posture: Array, closes: bool, name: str | None, place: str
+    ) -> tuple[Array, Transition | None]:
+        """Clear joint positions (D,) with the tool's pose of ``posture``. The elbow may give way; the hand may not.
+
+        The event's transition comes with them, if it has been worked out for just those.
+        """
         robot = self._task.robot
         pose = robot.tool_pose(posture)
         depth = 0.0 if closes else handling.depth_at(posture)
         if _OVERLAP < depth <= MEASURED_INSIDE:  # it is put down on its support, not pressed into it
             pose[2, 3] += depth
             posture = self._reaching(pose, posture, place)
-        arrival = _refusing_at(place, handling, posture, closes, name).arrival
-        position = reach(arrival, _goal_at(robot.tool_pose(posture)), posture, self._seed, place)
-        return position - robot.limits.whole_turns(position - posture)
+        transition = _refusing_at(place, handling, posture, closes, name)
+        position = reach(transition.arrival, _goal_at(robot.tool_pose(posture)), posture, self._seed, place)
+        position = position - robot.limits.whole_turns(position - posture)
+        return position, transition if np.array_equal(position, posture) else None
 
     def _require_followed(self, reference: Reference, targets: Array) -> None:
         """Refuse a job in which the arm cannot follow an object that it works at without the gripper."""

@@ -106,7 +106,7 @@ def test_poses_need_a_robot_and_do_not_mix_with_joints(read, poses, panda, tmp_p
 
 @pytest.mark.parametrize("name", ["pouring", "bottle2shelf"])
 def test_real_poses_plan_to_a_certified_motion(data_dir, panda, name):
-    """With -s, this prints the figures in docs/guides/teaching.md."""
+    """With -s, this prints the figures in docs/method/benchmarks/data.md."""
     path = data_dir / "poses" / f"{name}.npy"
     takes = cml.read_demonstrations(path, panda, rate=100, units="cm", quaternion="wxyz")
     joints, given = np.array([take.positions for take in takes]), np.load(path).reshape(-1, 7)

@@ -89,6 +89,16 @@ def test_without_a_new_plan_it_goes_on_for_a_while_and_brakes_in_time(panda, swi
     assert least_distance(panda, bench, BALL) > 0.01
 
 
+def test_the_way_to_a_splice_is_proved_even_in_the_new_plans_own_scene(panda, swing):
+    bench = started(panda, swing, 1.0)
+    reached = bench.supervisor.run.job_time
+    scene = cml.Scene([BALL])
+    beyond_the_ball = swing.go_on(bench.supervisor.run.place_ahead(4.7), scene, None, budget=5.0)
+    proof = Run(panda, beyond_the_ball.plan, 1.0).proof
+    assert "ball" in Prover(proof).prove(scene, (), reached).objection
+    assert not Prover(proof).prove(scene, (), proof.origin).objection
+
+
 def test_a_plan_that_comes_too_late_or_from_another_motion_is_not_sent(panda, swing, job):
     bench = started(panda, swing, 1.0)
     _, run = replan(panda, bench, swing, cml.Scene([BALL]))

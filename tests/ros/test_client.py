@@ -16,6 +16,7 @@ pytest.importorskip("rclpy")
 from sensor_msgs.msg import JointState
 
 import cml_robot as cml
+from cml_robot.export.table import take_as_csv
 from cml_robot.util.assets import asset_path
 from tests.ros.using import joints
 
@@ -194,3 +195,24 @@ def test_the_example_of_the_manual_puts_the_block_on_the_tray(arm, start, client
     (measured,) = client.wait_for(lambda: client.events("run_measured"))
     assert measured["job_succeeded"] is True
     assert measured["objects"]["block"]["position"] == pytest.approx((0.56, -0.24, 0.11), abs=0.01)
+
+
+def test_the_first_tutorial_and_the_scripts_that_need_the_nodes(arm, start, client, tmp_path):
+    """The take is recorded by the client here. test_fitter.py has the terminal."""
+    (job,) = re.findall(r"^```yaml\n(.*?)^```", (DOCS / "tutorials/first-job.md").read_text(), re.S | re.M)
+    finished(start("cml-robot", "examples", ".", folder=tmp_path))
+    (tmp_path / "takes").mkdir()
+    (tmp_path / "job.yaml").write_text(job)
+    arm.move_to(arm.robot.home)
+
+    client.set("cml_executor", require_grasp=False)
+    arm.start_recording("my_pick")
+    finished(start(sys.executable, "examples/mime_a_job.py", folder=tmp_path))
+    (tmp_path / "takes/1.csv").write_bytes(take_as_csv(arm.stop_recording().demonstration))
+    with cml.Simulator(arm.robot) as simulator:
+        measured = simulator.execute(cml.plan(cml.read_task(tmp_path / "job.yaml"), budget=60))
+    assert measured.failure is None
+    assert measured.objects["block"].position == pytest.approx((0.5, -0.25, 0.11), abs=0.01)
+
+    output = finished(start(sys.executable, "examples/ros_client.py", folder=tmp_path))
+    assert "the client asked for it" in output and "the job is done" in output

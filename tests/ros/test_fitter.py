@@ -19,6 +19,7 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from cml_robot.demos.demonstration import Demonstration
+from cml_robot.demos.reading import read_demonstrations
 from cml_robot.ros.bringup.graph import loopback_environment
 from cml_robot.ros.conversions.messages import demonstration_to_message
 from cml_robot.store.store import Store
@@ -190,13 +191,13 @@ def test_a_new_publisher_is_waited_for_and_a_best_effort_one_is_named(fitter, cl
     client.node.destroy_publisher(unheard)
 
 
-def test_the_terminal_records_into_the_named_skill(fitter, start, client, panda):
+def test_the_terminal_records_into_the_named_skill(fitter, start, client, panda, tmp_path):
     assert not fitter.choose("../outside").successful
     own = {"ROS_DOMAIN_ID": str(start.domain), "CML_ROBOT_HOME": str(fitter.store.root)}
     with (
         driver(client, panda, speed=0.2, period=0.02),
         subprocess.Popen(
-            [sys.executable, "-m", "cml_robot", "record", "pour tea"],
+            [sys.executable, "-m", "cml_robot", "record", "pour tea", "--csv", tmp_path / "takes"],
             env=loopback_environment() | own,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -209,6 +210,9 @@ def test_the_terminal_records_into_the_named_skill(fitter, start, client, panda)
         output = terminal.communicate("\nn\nq\n", timeout=60)[0]
     assert terminal.returncode == 0 and "Stored take 1 of task 1 of skill 'pour tea'" in output
     assert [(task.finished, len(task.takes)) for task in fitter.store.tasks("pour tea")] == [(True, 1)]
+    (stored,) = fitter.store.tasks("pour tea")[0].demonstrations
+    (written,) = read_demonstrations(tmp_path / "takes/*.csv", panda)
+    assert written.positions == pytest.approx(stored.positions)
 
 
 def test_a_killed_fitter_resumes_and_a_late_learner_catches_up(fitter, start, client, panda):

@@ -249,15 +249,10 @@ class Client:
         steps = task.tasks() if isinstance(task, TaskFile) else as_steps(task)
         scene = steps[0].scene
         bare, load = bare_and_load(steps[0].robot)
-        described = self._link.call("executor", "robot")
-        if bare.fingerprint != described["fingerprint"]:
-            raise InputError(
-                f"the task's robot, {bare.name}, is not the nodes' {described['name']} ({described['source']}); "
-                "leave 'robot' out of the task file or use the client's, or start the nodes with the task's"
-            )
         answer = self._link.call(
             "executor",
             "set_task",
+            robot={"name": bare.name, "fingerprint": bare.fingerprint},
             setup=Setup(scene, load).to_bytes(),
             says_holding=task.says_holding if isinstance(task, TaskFile) else bool(load),
             counts_as_scene=isinstance(task, TaskFile) or bool(scene.fixed_obstacles),

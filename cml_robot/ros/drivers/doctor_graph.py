@@ -178,7 +178,7 @@ class _Visit:
         fix = ""
         if robot.missing_geometry:
             text += f" Nothing is certified while {', '.join(robot.missing_geometry)} cannot be checked."
-            fix = "Give them collision geometry, or list them under links_without_geometry in a profile."
+            fix = f"{robot.geometry_advice[0].upper()}{robot.geometry_advice[1:]}."
         return Finding("Robot", " ".join([text, *robot.notes]), fix), robot
 
     def _states(self, joints: tuple[str, ...] | None, fresh: list[str]) -> Finding:

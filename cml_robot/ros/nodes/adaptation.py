@@ -203,7 +203,7 @@ class Adaptation(CmlNode):
         result = planned.plan
         self._remember(_Known(Underway.of(steps, planned), carries_goal))
         self._plan.publish(Payload(result.to_bytes()))
-        self._trajectory.publish(messages.trajectory_to_message(result.trajectory))
+        self.spawn(partial(self._show, result))  # after the answer, which the arm is waiting for
         duration = result.trajectory.duration
         clearance = float(result.certificate.clearance)
         self.announce(
@@ -216,6 +216,9 @@ class Adaptation(CmlNode):
             **({"risk": asdict(result.risk)} if result.risk else {}),
         )
         return steps, result
+
+    async def _show(self, plan: Plan) -> None:
+        self._trajectory.publish(messages.trajectory_to_message(plan.trajectory))
 
     async def _measured_start(self) -> Array:
         await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable
 from typing import Any, Protocol
 
+from cml_robot.errors import InputError
 from cml_robot.execution.scene_backlog import Stated
 from cml_robot.robot.robot import Robot
 from cml_robot.ros.nodes.scene_keeper import SceneKeeper
@@ -66,6 +67,12 @@ class ExecutorCalls:
         return {}
 
     async def _set_task(self, call: Call) -> dict[str, Any]:
+        if call["robot"]["fingerprint"] != self._robot.fingerprint:
+            raise InputError(
+                f"the task's robot, {call['robot']['name']}, is not the nodes' {self._robot.name} "
+                f"({self._node.robot_source}); leave 'robot' out of the task file or use the client's, "
+                "or start the nodes with the task's"
+            )
         self._commander.require_idle()  # a running job's obstacles must stay
         scene = Stated(call["setup"], call["says_holding"])
         self._scene.set_task(scene, call["counts_as_scene"])
