@@ -4,13 +4,11 @@ strict: true
 use_directory_urls: false  # so that the pages open from disk
 exclude_docs: tools/
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false  # it would be fetched from the web
+extra_css: [tables.css]
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
-  - pymdownx.highlight
-  - pymdownx.superfences
 validation:
   omitted_files: warn
   absolute_links: warn

@@ -10,7 +10,7 @@ OPTIONAL = {
     "lerobot": ["pyarrow>=14"],
     "hdf5": ["h5py>=3.6"],
     "excel": ["openpyxl>=3.0.9"],
-    "dask": ["distributed>=2024.1"],
+    "dask": ["distributed>=2023.9"],
 }
 
 
@@ -78,7 +78,6 @@ setup(
             "griffe",  # reads docstrings for the manual
             "import-linter>=2.15",
             "mkdocs>=1.6,<2",
-            "mkdocs-material",
             "mypy",
             "pycollada>=0.7",
             "pytest>=7",

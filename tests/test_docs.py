@@ -191,7 +191,9 @@ def test_commands_run(example, folder):
 
 @each(PAGES)
 def test_commands_for_ros_parse(page):
-    for line in re.findall(rf"^ *cml-robot (?:{'|'.join(NEED_ROS)})\b.*", read(page), re.MULTILINE):
+    for line in re.findall(
+        rf"^ *cml-robot (?:{'|'.join(NEED_ROS)})\b(?! \[OPTIONS).*", read(page), re.MULTILINE
+    ):
         name, *arguments = words(line)
         given = main.commands[name].make_context(name, arguments).params
         if given.get("settings"):
@@ -223,7 +225,9 @@ def test_relative_links_resolve(page):
 
 @each([CHECKOUT / "docs/method/architecture.md", CHECKOUT / "docs/method/method.md"])
 def test_modules_that_are_named_exist(page):
-    modules = [path.as_posix() for path in (CHECKOUT / "cml_robot").rglob("*.py")]
+    modules = [
+        path.as_posix() for path in [*CHECKOUT.glob("cml_robot/**/*.py"), *CHECKOUT.glob("tests/**/*.py")]
+    ]
     named = re.findall(r"`([\w/]+\.py)`", prose(page))
     assert named
     assert not [name for name in named if not any(module.endswith(f"/{name}") for module in modules)]

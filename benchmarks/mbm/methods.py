@@ -20,7 +20,7 @@ TITLES = {
     "mplib-raw": "mplib, not simplified",
     "vamp": "VAMP",
 }
-# The RRT's longest step in rad, and whether links are convex hulls. docs/method/benchmarks/mbm.md has those that were tried.
+# The RRT's longest step in rad, and whether links are convex hulls. The manual has those that were tried.
 MPLIB_SETTINGS = {"panda": {"range": 0.6, "convex": True}, "ur5": {"range": 1.0, "convex": False}}
 
 

@@ -31,7 +31,8 @@ def screenshot(page: Path, picture: Path, profile: Path) -> None:
 
 
 if __name__ == "__main__":
-    subprocess.run(["dot", "-Tsvg", TOOLS / "nodes.dot", "-o", IMAGES / "nodes.svg"], check=True)
+    for graph in TOOLS.glob("*.dot"):
+        subprocess.run(["dot", "-Tsvg", graph, "-o", IMAGES / f"{graph.stem}.svg"], check=True)
     cml_robot("inspect", "letter/*.csv", "--robot", "panda", "--out", IMAGES / "inspect.png", folder=TASKS)
     with tempfile.TemporaryDirectory() as scratch:
         cml_robot("plan", "pick.yaml", "--out", scratch, "--simulate", folder=TASKS)
