@@ -21,9 +21,15 @@ _CUT_OFF = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class Worker(Generic[Request, Answer]):
-    """A copy of ``function``, which keeps its state between calls. The process ends when this one does."""
+    """A copy of ``function``, which keeps its state between calls. The process ends when this one does.
 
-    def __init__(self, function: Callable[[Request], Answer], environment: Mapping[str, str]) -> None:
+    Args:
+        may_be_nice: Keep it in this session, since with Linux's autogrouping a nice value counts only within one.
+    """
+
+    def __init__(
+        self, function: Callable[[Request], Answer], environment: Mapping[str, str], may_be_nice: bool = False
+    ) -> None:
         self._unsent: list[object] = [function]
         ours, theirs = socket.socketpair()
         with ours:
@@ -34,7 +40,9 @@ class Worker(Generic[Request, Answer]):
                 env=environment,
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the parent
+                # Ctrl-C is for the parent.
+                start_new_session=not may_be_nice,
+                preexec_fn=os.setpgrp if may_be_nice else None,
             )
 
     def call(self, request: Request) -> Answer:

@@ -17,9 +17,9 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +51,13 @@ _SETTLING_STEPS = 12
 _SETTLING_STEPS_OF_OBJECTS = 180  # in which the fingers finish, and what they let go of comes to rest
 _SOLVER_ITERATIONS = 50  # PyBullet's default
 _SOLVER_ITERATIONS_WITH_OBJECTS = 150  # a grasp is a closed chain of light bodies, which converges slowly
+
+
+class Snapshot(NamedTuple):
+    """Where everything is: all of the world's joints, and the bodies of obstacles and objects."""
+
+    joints: Sequence[float]
+    bodies: Sequence[Pose]
 
 
 class Simulator:
@@ -230,6 +237,23 @@ class Simulator:
         """What a depth camera sees now: points (H, W, 3) in its parent's frame, NaN where it sees nothing."""
         return camera.look(self._world, self._robot.link_poses(self.positions), rng)
 
+    def snapshot(self) -> Snapshot:
+        world = self._world
+        joints, _ = self._read(list(world.joints.values()))
+        return Snapshot(joints, [Pose(*world.getBasePositionAndOrientation(body)) for body in self._bodies()])
+
+    def show(self, snapshot: Snapshot) -> None:
+        """Put everything where it is in another simulator with the same contents, without physics."""
+        world = self._world
+        for joint, position in zip(world.joints.values(), snapshot.joints, strict=True):
+            world.resetJointState(world.arm, joint, position)
+        for body, pose in zip(self._bodies(), snapshot.bodies, strict=True):
+            world.resetBasePositionAndOrientation(body, *pose)
+
+    def drawing_paused(self) -> AbstractContextManager[None]:
+        """Within it, changes do not each wait for the window."""
+        return self._world.drawing_paused()
+
     def record(self) -> Recording:
         """Begin to record a run."""
         return Recording(lambda: (self.positions, self._survey()), self._hand, self._objects, self._far)
@@ -314,6 +338,11 @@ class Simulator:
             if self._gui:
                 time.sleep(max(0.0, began + times[index] - time.monotonic()))
         return recording.finish()
+
+    def _bodies(self) -> list[int]:
+        """In an order that depends only on the contents."""
+        objects = self._objects.bodies
+        return [*self._world.bodies, *(objects[name].number for name in sorted(objects))]
 
     def _survey(self) -> Survey:
         self._last_survey = survey(

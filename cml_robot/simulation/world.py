@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,7 @@ _THINNEST_CELL = 1e-4  # m; the box of a single point has no size
 _FACES_A_BODY = 40_000  # PyBullet takes at most 131,072 vertices in one call
 _OBSTACLE_COLOUR = (0.91, 0.45, 0.20, 1.0)
 _OBJECT_COLOUR = (0.25, 0.55, 0.85, 1.0)
+_OUT_OF_SIGHT = (0.0, 0.0, -1e4)  # m
 _GEAR_GAIN = 0.5  # share of a gear's position error that is removed in one step
 _GEAR_FORCE = 1e4  # N m or N
 
@@ -42,6 +44,7 @@ class World:
     def __init__(self, robot: Robot, gui: bool) -> None:
         self._client = -1
         self._gui = gui
+        self._gui = gui
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise ExecutionError("PyBullet's window needs a display, and DISPLAY is not set.")
         urdf = bullet_urdf(robot.urdf, robot.pieces, gui)
@@ -49,8 +52,14 @@ class World:
             self._client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         if self._client < 0:
             raise ExecutionError("PyBullet did not start. A process can have only one PyBullet window.")
+        if gui:
+            self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
+            self.configureDebugVisualizer(pybullet.COV_ENABLE_SHADOWS, 0)  # slow without a graphics card
+            self.resetDebugVisualizerCamera(
+                cameraDistance=0.95, cameraYaw=105, cameraPitch=-22, cameraTargetPosition=(0.3, 0.0, 0.3)
+            )
         try:
-            with quiet():
+            with quiet(), self.drawing_paused():
                 self.arm = self.loadURDF(str(urdf), useFixedBase=True)
         except pybullet.error as error:
             self.close()
@@ -72,11 +81,6 @@ class World:
         self._standing = [link for link in robot.fixed_link_poses() if link in self.links]
         self._moving: dict[int, Shape] = {}  # the bodies of obstacles with a velocity
         self._ages: dict[Shape, float] = {}  # for how long each of those has moved, s
-        if gui:
-            self.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)
-            self.resetDebugVisualizerCamera(
-                cameraDistance=1.3, cameraYaw=55, cameraPitch=-25, cameraTargetPosition=(0.3, 0.0, 0.35)
-            )
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(pybullet, name)
@@ -96,6 +100,14 @@ class World:
         if client >= 0 and pybullet.isConnected(client):
             with quiet():
                 pybullet.disconnect(client)
+
+    @contextmanager
+    def drawing_paused(self) -> Iterator[None]:
+        self.configureDebugVisualizer(pybullet.COV_ENABLE_RENDERING, 0)
+        try:
+            yield
+        finally:
+            self.configureDebugVisualizer(pybullet.COV_ENABLE_RENDERING, 1)
 
     def drive(self, joints: list[int], **targets: Any) -> None:
         """Set the position motors of these joints."""
@@ -154,6 +166,8 @@ class World:
             return self._add_body(shape, collision_shape, _OBJECT_COLOUR, mass=mass, centre=centre)
 
     def remove(self, body: int) -> None:
+        if self._gui:  # the window would go on drawing an object
+            self.resetBasePositionAndOrientation(body, _OUT_OF_SIGHT, (0, 0, 0, 1))
         self.removeBody(body)
         del self.names[body]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from cml_robot.errors import InputError
 from cml_robot.ros.conversions.messages import seconds
+from cml_robot.ros.runtime.arrivals import arrival
+from cml_robot.ros.runtime.inputs import with_info
 from cml_robot.ros.runtime.node import CmlNode
 from cml_robot.simulation import goal_tolerances
 from cml_robot.simulation.trajectory_controller import TrajectoryController, Waypoint
@@ -38,15 +41,15 @@ def control_msgs(part: str) -> Any:
         return None
 
 
-def waypoints(node: CmlNode, message: JointTrajectory) -> tuple[list[Waypoint], float]:
-    """The points, and the seconds from now until their time 0."""
+def waypoints(node: CmlNode, message: JointTrajectory, ago: float = 0.0) -> tuple[list[Waypoint], float]:
+    """The points, and the seconds until their time 0, counted from ``ago`` s before now."""
     stamp = seconds(message.header.stamp)
     points = [
         Waypoint(seconds(p.time_from_start), p.positions, p.velocities, p.accelerations, p.effort)
         for p in message.points
     ]
     now = node.get_clock().now().nanoseconds * 1e-9
-    delay = stamp - now if stamp else 0.0
+    delay = stamp - (now - ago) if stamp else 0.0
     return points, delay
 
 
@@ -133,7 +136,7 @@ class SimulatedController:
         name: str,
         joint_names: list[str],
         measure: Callable[[], Array],
-        catch_up: Callable[[], None],
+        catch_up: Callable[[float], float],
     ) -> None:
         """Offer the controller's interfaces.
 
@@ -142,7 +145,7 @@ class SimulatedController:
             name: The controller's name, which prefixes its topics and its action.
             joint_names: The D joints that it moves.
             measure: Gives positions and velocities, (2, D).
-            catch_up: Steps the physics up to now.
+            catch_up: Steps the physics up to a time of ``time.monotonic()``. Returns by how many s they trail now.
         """
         self._node = node
         self._names = joint_names
@@ -157,7 +160,8 @@ class SimulatedController:
         self._messages = control_msgs("msg")
         self._goal: OneGoal | None = None
         self._received = node.create_publisher(JointTrajectory, RECEIVED, 10)
-        node.create_subscription(JointTrajectory, f"{name}/joint_trajectory", self._receive, 10)
+        topic = f"{name}/joint_trajectory"
+        self._subscription = node.create_subscription(JointTrajectory, topic, with_info(self._receive), 10)
         if self._messages is not None:
             kind = self._messages.JointTrajectoryControllerState
             self._state = node.create_publisher(kind, f"{name}/controller_state", 1)
@@ -202,10 +206,15 @@ class SimulatedController:
                 )
             )
 
-    def _receive(self, message: JointTrajectory) -> None:
+    def take_waiting(self) -> None:
+        """Call this before the physics go on. A real controller is not held up when this process is."""
+        while taken := self._subscription.handle.take_message(JointTrajectory, False):
+            self._receive(*taken)
+
+    def _receive(self, message: JointTrajectory, info: Mapping[str, Any]) -> None:
         self._echo(message)
         try:
-            self._follow(message)
+            self._follow(message, arrival(info))
         except InputError as error:
             self._node.announce("trajectory_rejected", reason=str(error))
 
@@ -213,10 +222,10 @@ class SimulatedController:
         if self._node.exit_status is None and self._received.get_subscription_count():
             self._received.publish(message)
 
-    def _follow(self, message: JointTrajectory) -> None:
+    def _follow(self, message: JointTrajectory, arrived: float) -> None:
         if self._node.exit_status is None:
-            self._catch_up()
-            points, delay = waypoints(self._node, message)
+            trailing = self._catch_up(arrived)
+            points, delay = waypoints(self._node, message, trailing)
             self._controller.follow(message.joint_names, points, self._time, delay, self._measure())
             self._real_start = self._real_time + delay
             self._first_sample = True
@@ -228,7 +237,7 @@ class SimulatedController:
     def _begin_goal(self, request: Any) -> None:
         self._end(goal_tolerances.INVALID_GOAL)
         try:
-            self._follow(request.trajectory)
+            self._follow(request.trajectory, time.monotonic())
         except InputError:  # its end passed between the check and now
             self._hold()
         path = _tolerances_by_joint(request.path_tolerance)
@@ -254,7 +263,7 @@ class SimulatedController:
 
     def _cancel(self) -> None:
         if self._node.exit_status is None:
-            self._catch_up()
+            self._catch_up(time.monotonic())
             self._hold()
 
     def _hold(self) -> None:

@@ -12,6 +12,7 @@ from cml_robot.ros.conversions.formats import Setup
 from cml_robot.scene.objects import SceneObject
 from cml_robot.scene.scene import Scene
 from cml_robot.simulation.simulator import Simulator
+from cml_robot.simulation.window import Contents
 
 
 class SimulatedScene:
@@ -22,16 +23,19 @@ class SimulatedScene:
         unannounced: Obstacles that are there, but of which the executor is not told.
     """
 
-    def __init__(self, robot: Robot, gui: bool) -> None:
-        self.simulator = Simulator(robot, gui=gui)
+    def __init__(self, robot: Robot) -> None:
+        self.simulator = Simulator(robot)
         self.unannounced: tuple[Shape, ...] = ()
         self._robot = robot
-        self._gui = gui
         self._setup = Setup(Scene())
         self._holding: tuple[Shape, ...] = ()
         self._obstacles: tuple[Shape, ...] = ()
         self._placed: dict[str, SceneObject] = {}  # as the simulator was given them
         self._changed: set[str] = set()  # in the scene, and not yet in the simulator
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(self._holding, self._obstacles, tuple(self._placed.values()))
 
     def receive(self, setup: Setup) -> None:
         """Note a new scene, for ``apply``."""
@@ -83,7 +87,7 @@ class SimulatedScene:
         # Rounded, or fingers that sag by a micrometre would count as having begun to close.
         fingers = {name: round(old.held_states[name][0], 4) for name in old.fingers}
         old.close()
-        self.simulator = Simulator(robot, gui=self._gui)
+        self.simulator = Simulator(robot)
         self.simulator.grip(fingers)
         self.simulator.reset(positions)
         self._holding = holding

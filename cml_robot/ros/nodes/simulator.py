@@ -20,6 +20,7 @@ from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
 from cml_robot.ros.drivers.simulated_run import SimulatedRun
 from cml_robot.ros.drivers.simulated_scene import SimulatedScene
 from cml_robot.ros.drivers.simulated_switch import SimulatedSwitch
+from cml_robot.ros.drivers.simulated_window import SimulatedWindow
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, latched
 from cml_robot.ros.runtime.process import run_node
@@ -62,7 +63,8 @@ class SimulatorNode(CmlNode):
         self.add_on_set_parameters_callback(_check_faults)
         self._random = np.random.default_rng(0)
         gui = self.setting("gui", False, "Open PyBullet's window")
-        self._scene = SimulatedScene(robot, gui)
+        self._scene = SimulatedScene(robot)
+        self._window = SimulatedWindow(self, robot, self._scene) if gui else None
         simulator = self._simulator
         self._drive = simulator.positions  # the command, after the lag
         self._time = 0.0
@@ -94,6 +96,8 @@ class SimulatorNode(CmlNode):
 
     async def close(self) -> None:
         self.exit_status = self.exit_status or 0
+        if self._window is not None:
+            self._window.close()
         self._simulator.close()
 
     def _set_scene(self, message: UInt8MultiArray) -> None:
@@ -141,15 +145,17 @@ class SimulatorNode(CmlNode):
         noise = self._random.normal(0.0, self._fault("noise"), len(positions))
         return np.array([positions + noise, self._simulator.velocities])
 
-    def _catch_up(self) -> None:
-        self._wall_origin = max(self._wall_origin, time.monotonic() - self._time - _LONGEST_CATCH_UP)
-        behind = time.monotonic() - self._wall_origin - self._time  # s
+    def _catch_up(self, until: float) -> float:
+        """Step up to a time of ``time.monotonic()``, and return by how many s the physics then trail the present."""
+        self._wall_origin = max(self._wall_origin, until - self._time - _LONGEST_CATCH_UP)
+        behind = until - self._wall_origin - self._time  # s
         began = time.thread_time()
         for _ in range(int(behind / self._simulator.time_step)):
             self._step()
             if time.thread_time() - began > _MOST_WORK:
-                self._wall_origin = time.monotonic() - self._time
+                self._wall_origin = until - self._time
                 break
+        return time.monotonic() - max(until, self._wall_origin + self._time)
 
     def _step(self) -> None:
         simulator = self._simulator
@@ -181,7 +187,8 @@ class SimulatorNode(CmlNode):
     def _tick(self) -> None:
         if self.exit_status is not None:
             return
-        self._catch_up()
+        self._controller.take_waiting()
+        self._catch_up(time.monotonic())
         stamp = self.get_clock().now().to_msg()
         if not self._fault("dropout"):
             self._publish_joints(stamp)
