@@ -82,7 +82,8 @@ def report_replanning(
 ) -> None:
     """``before`` is the baseline on the same problems. A refusal counts as slower than any plan."""
     shares = [new.seconds / old.seconds if new.solved else np.inf for new, old in zip(again, before)]
-    median, slow = np.percentile(shares, [50, 95], method="higher")
+    # Without interpolation, which an infinite share would spoil.
+    median, slow = np.sort(shares)[np.ceil(np.array([0.5, 0.95]) * (len(shares) - 1)).astype(int)]
     certified = sum(attempt.solved for attempt in again)
     results.say(
         f"Planning again after the nearest obstacle moved {100 * SHIFT:g} cm. A share is of the baseline's time "

@@ -28,7 +28,9 @@ def positions(varied, count=40):
 
 
 def mesh(name, *boxes):
-    parts = [trimesh.creation.box(bounds=np.array(box)).subdivide() for box in boxes]
+    parts = [trimesh.creation.box(np.ptp(box, axis=0)).subdivide() for box in boxes]
+    for part, box in zip(parts, boxes):
+        part.apply_translation(np.mean(box, axis=0))
     joined = trimesh.util.concatenate(parts)
     # Without one face it is open, and so is taken triangle by triangle.
     return cml.Mesh((0, 0, 0), joined.vertices, joined.faces[1:], name=name)

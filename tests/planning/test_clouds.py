@@ -22,7 +22,10 @@ def surface(shape, spacing=0.003):
         mesh = trimesh.creation.icosphere(4, shape.radius)
     else:
         mesh = trimesh.creation.box(shape.size)
-    return transform(shape.pose, trimesh.sample.sample_surface(mesh, int(mesh.area / spacing**2), seed=0)[0])
+    rng = np.random.default_rng(0)
+    count = int(mesh.area / spacing**2)
+    triangles = mesh.triangles[rng.choice(len(mesh.faces), count, p=mesh.area_faces / mesh.area)]
+    return transform(shape.pose, np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), count), triangles))
 
 
 def arm_points(robot, position):

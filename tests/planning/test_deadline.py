@@ -17,7 +17,10 @@ def wait_for_deadline():
 
 @pytest.fixture(scope="module")
 def ring(panda):
-    torus = trimesh.creation.torus(0.02, 0.008, 60, 30)
+    angles = np.linspace(0, 2 * np.pi, 31)
+    torus = trimesh.creation.revolve(
+        np.c_[0.02 + 0.008 * np.cos(angles), 0.008 * np.sin(angles)], sections=60
+    )
     return cml.Mesh((panda.tool_pose(panda.home) @ [0, 0, -0.05, 1])[:3], torus.vertices, torus.faces)
 
 

@@ -52,7 +52,7 @@ def test_it_describes_draws_and_writes_a_profile_whose_comments_work():
 def test_it_shows_what_the_body_leaves_out_and_offers_visual_geometry():
     picture = box("$(arg size) 0.1 0.1").replace("collision", "visual")
     links = link("arm", "base", "0 0 0.2", box("0.1 0.1 0.1") + picture, "0 0 1")
-    links += link("_hand$$^", "arm", "0 0 0.2", picture, "0 1 0")
+    links += link("_hand$^a^$b", "arm", "0 0 0.2", picture, "0 1 0")
     Path("r.urdf.xacro").write_text(f'<robot name="r"><link name="base"/>{links}</robot>')
     result = check("r.urdf.xacro", "size:=0.3", "--out", "made")
     assert result.exit_code == 2
