@@ -287,7 +287,6 @@ class Trial:
     def _time_stop(self, stop: dict[str, Any]) -> None:
         cell = self._cell
         record = self._record
-        # A cancellation cannot be overheard; the event follows it at once.
         heard = cell.commanded[1][0] if len(cell.commanded) > 1 else stop["heard"]
         record.latency = stop["latency_s"]
         if heard > self._injected:

@@ -22,10 +22,14 @@ class MockArm(CmlNode):
         self._state = np.array([list(joints.values()), np.zeros(len(joints))])
         self._time = time.monotonic()
         self._controller = SimulatedController(
-            self, controller, self._names, lambda: self._state, self._advance
+            self, controller, self._names, lambda: self._state, self._catch_up
         )
         self._states = self.create_publisher(JointState, states, 10)
         self.every(0.02, self._tick)
+
+    def _catch_up(self, _):
+        self._advance()
+        return 0.0
 
     def _advance(self):
         now = time.monotonic()
