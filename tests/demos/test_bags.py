@@ -109,6 +109,14 @@ def test_compressed_and_reindexed_bags_read_with_and_without_their_metadata(
     np.testing.assert_array_equal([take.positions for take in takes], [Q] * 3)
 
 
+def test_a_bag_reads_from_a_folder_whose_name_means_something_in_a_uri(panda, tmp_path):
+    bag = write(tmp_path / "a", states(panda.joint_names, Q), "SQLITE3").rename(
+        tmp_path / "take #1 at 50%25?"
+    )
+    (take,) = cml.read_demonstrations(bag, panda)
+    np.testing.assert_array_equal(take.positions, Q)
+
+
 def test_a_compressed_bag_that_is_cut_short_is_refused(panda, tmp_path):
     packed = zstd.compress(
         next(write(tmp_path / "a", states(panda.joint_names, Q)).glob("*.mcap")).read_bytes()

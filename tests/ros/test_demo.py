@@ -4,12 +4,11 @@ import os
 import re
 import shutil
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from tests.ros.workspace import colcon_build
+
 HAS_ROS = shutil.which("ros2") and shutil.which("colcon") and importlib.util.find_spec("launch_ros")
 
 
@@ -54,11 +53,7 @@ def test_the_pick_demo_puts_the_block_on_the_tray_from_one_take_and_then_from_th
 
 @pytest.mark.skipif(not HAS_ROS, reason="needs ros2, colcon and launch_ros")
 def test_the_launch_file_runs_after_colcon_build(start, tmp_path):
-    source = tmp_path / "src" / "cml_robot"
-    shutil.copytree(
-        CHECKOUT, source, ignore=shutil.ignore_patterns(".*", "build", "install", "log", "out", "*.egg-info")
-    )
-    subprocess.run(["colcon", "build"], cwd=tmp_path, check=True, capture_output=True)
+    colcon_build(tmp_path)
     script = '. install/local_setup.sh && exec ros2 launch cml_robot demo.launch.py "$@"'
     arguments = ["headless:=true", "rounds:=1", "out:=the report"]
     check_finished(start("bash", "-c", script, "bash", *arguments, folder=tmp_path), 1)

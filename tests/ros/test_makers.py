@@ -9,7 +9,6 @@ import copy
 import os
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +26,7 @@ from cml_robot.ros.runtime.robot_description import described_robot
 from tests.ros import ros2_control
 from tests.ros.cell import start_mock_arm
 from tests.ros.mock_hands import FrankaHand, ParallelGripper
+from tests.ros.workspace import colcon_build
 
 CHECKOUT = Path(__file__).parents[2]
 DESCRIPTIONS = os.environ.get("CML_ROBOT_DESCRIPTIONS", "")
@@ -45,16 +45,7 @@ KNUCKLE_ON_THE_BLOCK = 0.53  # rad, at which the pads are 30 mm apart
 def workspace(start, tmp_path_factory):
     pytest.importorskip("control_msgs")
     folder = tmp_path_factory.mktemp("workspace")
-    ignored = shutil.ignore_patterns(".*", "build", "install", "log", "out", "*.egg-info")
-    shutil.copytree(CHECKOUT, folder / "src/cml_robot", ignore=ignored)
-    subprocess.run(["colcon", "build"], cwd=folder, check=True, capture_output=True)
-    # The installed nodes would take minutes to compile the kernels that ``start`` has just compiled here.
-    (installed,) = folder.glob("install/cml_robot/**/*-packages/cml_robot")
-    source = folder / "src/cml_robot/cml_robot"
-    for path in (*source.rglob("*_kernels.py"), *source.rglob("*.nb[ic]")):
-        target = installed / path.relative_to(source)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, target)
+    colcon_build(folder)
     return folder
 
 

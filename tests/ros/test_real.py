@@ -1,7 +1,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,8 +14,8 @@ from cml_robot.ros.bringup.settings import read_settings
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.robot_description import described_robot, overlay_of
 from cml_robot.util.assets import asset_path
+from tests.ros.workspace import colcon_build
 
-CHECKOUT = Path(__file__).parents[2]
 SETTINGS = """
 version: 1
 robot: tool.yaml
@@ -147,8 +146,6 @@ def test_a_node_that_waits_for_the_urdf_ends_when_told(start):
 
 @pytest.mark.skipif(not (shutil.which("colcon") and shutil.which("ros2")), reason="needs colcon and ros2")
 def test_the_launch_file_runs_after_colcon_build(start, client, driver, cell):
-    ignored = shutil.ignore_patterns(".*", "build", "install", "log", "out", "*.egg-info")
-    shutil.copytree(CHECKOUT, cell / "src/cml_robot", ignore=ignored)
-    subprocess.run(["colcon", "build"], cwd=cell, check=True, capture_output=True)
+    colcon_build(cell)
     script = ". install/local_setup.sh && exec ros2 launch cml_robot robot.launch.py settings:=cell.yaml"
     check_running(start("bash", "-c", script, folder=cell), client, driver, 5)

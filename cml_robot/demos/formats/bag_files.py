@@ -88,6 +88,8 @@ def opened_bag(parts: Sequence[Path]) -> Iterator[Bag]:
         for file in (file for part in parts for file in _files(part)):
             with _damage_named(file):
                 plain = _unpacked(file, stack) if file.suffix.lower() in (".zstd", ".zst") else file
+                if plain.suffix.lower() == ".db3" and re.search("[?#%]", str(plain)):
+                    plain = _linked(plain, stack)  # rosbags gives SQLite the path as a URI, unquoted
                 readers.append(stack.enter_context(AnyReader([plain], default_typestore=types)))
         yield Bag(parts[0], readers)
 
@@ -134,6 +136,13 @@ def _unpacked(path: Path, stack: ExitStack) -> Path:
             if target.tell() > MAX_UNPACKED_BAG:
                 raise InputError(f"{path}: unpacks to over {MAX_UNPACKED_BAG >> 30} GiB; decompress it first")
     return plain
+
+
+def _linked(path: Path, stack: ExitStack) -> Path:
+    """A plain name for the file, which lasts as long as ``stack``."""
+    link = Path(stack.enter_context(TemporaryDirectory()), "part.db3")
+    link.symlink_to(path.absolute())
+    return link
 
 
 def _zstd() -> Any:
