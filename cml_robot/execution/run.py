@@ -26,6 +26,7 @@ from cml_robot.motion.braking import brake
 from cml_robot.motion.gripper import GripperEvent
 from cml_robot.motion.trajectory import Trajectory
 from cml_robot.planning.going_on import Place
+from cml_robot.planning.warming import warm_up_geometry
 from cml_robot.robot.robot import Robot
 from cml_robot.safety.certificate import certify_with
 from cml_robot.safety.plan import Plan
@@ -380,6 +381,8 @@ class Run:
 
 def warm_up(robot: Robot) -> None:
     """Rehearse a run and its stop, so that a real one never waits for the compiler or an import."""
+    with contextlib.suppress(CmlError):
+        warm_up_geometry(robot)
     with contextlib.suppress(CmlError):
         robot.with_moving_gripper()
     scene = Scene([Sphere((0.0, 0.0, -50.0), 0.05), Box((0.0, 0.0, -60.0), (0.1, 0.1, 0.1))])

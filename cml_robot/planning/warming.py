@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -47,15 +48,21 @@ def warm_up(robot: Robot, uncertainty: bool = True) -> None:
     """Call each kernel once. Without ``uncertainty``, those for obstacles with uncertain poses are left out."""
     with _helped(uncertainty):
         try:
-            _geometry(robot)
+            warm_up_geometry(robot)
             _solvers(robot, uncertainty)
         except PlanningError:  # planning will say so
             return
     _loaded.update({False, uncertainty})
 
 
+def warm_up_geometry(robot: Robot) -> None:
+    """The kernels that find distances. They share most of their code, so one process compiles them while others wait."""
+    with Path(__file__).open("rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _geometry(robot)
+
+
 def _geometry(robot: Robot) -> None:
-    """The kernels that find distances. They share most of their code, so one process compiles them all."""
     still = Trajectory.at_rest(robot.joint_names, robot.home, 1.0)
     control = np.tile(robot.home, (_CONTROL_POINTS, 1))
     checker = CollisionChecker(robot, Scene([Sphere((0.0, 0.0, -100.0), 0.05)]))
