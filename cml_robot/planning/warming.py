@@ -15,6 +15,7 @@ from numba.core import event
 from cml_robot.collision.checker import CollisionChecker
 from cml_robot.errors import PlanningError
 from cml_robot.geometry.box_tree import box_tree
+from cml_robot.geometry.distance_kernels import distances_to_points
 from cml_robot.geometry.shapes import Sphere
 from cml_robot.motion.retiming import retime
 from cml_robot.motion.trajectory import Trajectory
@@ -68,6 +69,7 @@ def _geometry(robot: Robot) -> None:
     checker = CollisionChecker(robot, Scene([Sphere((0.0, 0.0, -100.0), 0.05)]))
     first = np.zeros(1, dtype=np.int64)
     checker.gaps(control[:1], hulls=first, solids=first, normals=np.ones((1, 1, 3)))
+    distances_to_points(np.eye(3), np.zeros((1, 3)))  # a gripper's moving links are modelled on first use
     certify_with(checker, still)
     Clearance(checker, control, is_swept=True).rows(control.ravel())
     RrtConnect(checker, control, np.random.default_rng(0)).connect(control[[0, -1]], effort=0)

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from cml_robot.util import compiled
-from cml_robot.util.assets import asset_path
 
 KERNEL = """
 from cml_robot.util.compiled import compiled
@@ -20,16 +19,23 @@ print(sum(double.stats.cache_misses.values()))
 NOTHING_LEFT_TO_LOAD = """
 import sys
 from dataclasses import replace
+import numpy as np
 from numba.core.dispatcher import Dispatcher
 import cml_robot as cml
+from benchmarks.jobs.generated import generated_job
 from cml_robot.planning import warm_up
+from cml_robot.util.assets import asset_path
 
 def loaded():
     modules = [module for name, module in sys.modules.items() if name.endswith("_kernels") and "cml_robot" in name]
     kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
     return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
 
-task = replace(cml.read_task(sys.argv[1]), pace=sys.argv[2])
+if sys.argv[1] == "linkage":
+    task = generated_job(cml.Robot.load("xarm_gripper"), np.random.default_rng(0))
+else:
+    task = cml.read_task(asset_path(f"sim/tasks/{sys.argv[1]}.yaml"))
+task = replace(task, pace=sys.argv[2])
 is_uncertain = sys.argv[3] == "True"
 if is_uncertain:
     task = replace(task, obstacles=[replace(task.obstacles[0], position_std=0.007)], risk=0.05)
@@ -62,12 +68,12 @@ def test_a_kernel_is_compiled_again_when_a_step_in_another_file_changes(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("example", "pace", "uncertain"), [("letter", "shown", True), ("pick", "fastest", False)]
+    ("example", "pace", "uncertain"),
+    [("letter", "shown", True), ("pick", "fastest", False), ("linkage", "shown", False)],
 )
 def test_warming_up_leaves_a_plan_no_kernel_to_compile_within_its_budget(example, pace, uncertain):
-    example_file = asset_path(f"sim/tasks/{example}.yaml")
     output = subprocess.check_output(
-        [sys.executable, "-c", NOTHING_LEFT_TO_LOAD, example_file, pace, str(uncertain)], text=True
+        [sys.executable, "-c", NOTHING_LEFT_TO_LOAD, example, pace, str(uncertain)], text=True
     )
     count, late = output.split(maxsplit=1)
     assert int(count) > 25
