@@ -20,6 +20,7 @@ from benchmarks.results import Results
 from cml_robot.demo.letter import LetterPlacement, letter_demonstration
 
 SKILL = "letter"
+_SAVING = "saving"  # a writer says this, among the names of its takes, just before it stores a prior
 
 
 def run(results: Results) -> None:
@@ -30,9 +31,8 @@ def run(results: Results) -> None:
     with tempfile.TemporaryDirectory() as folder:
         acknowledged, lost, versions = kill_writers(cml.Store(folder), robot, take, count)
     measured = f"{lost} of {acknowledged} takes lost; {versions} versions of the prior, all readable"
-    results.target(
-        f"{count} kills of two concurrent writers lose nothing", measured, acknowledged > 0 and not lost
-    )
+    is_met = acknowledged > 0 and versions > 0 and not lost
+    results.target(f"{count} kills of two concurrent writers lose nothing", measured, is_met)
     with tempfile.TemporaryDirectory() as folder, small_disk(Path(folder)) as method:
         acknowledged, lost, refusal = fill(cml.Store(folder), take)
     results.target(
@@ -57,7 +57,11 @@ def kill_writers(
                     os._exit(1)
         os.close(writer)
         with os.fdopen(reader) as acknowledgements:
-            names.append(acknowledgements.readline().strip())  # so that the kill falls in the work
+            # The kill must fall in the work on any machine: in turn among the takes, and round the saving of a prior.
+            for line in acknowledgements:
+                names.append(line.strip())
+                if trial % 2 == 0 or names[-1] == _SAVING:
+                    break
             for child in children:
                 time.sleep(rng.uniform(0, 0.06))
                 os.kill(child, signal.SIGKILL)
@@ -65,6 +69,7 @@ def kill_writers(
                     raise RuntimeError("a writer failed by itself")
             names += acknowledgements.read().split()
         store.load_prior(SKILL)
+    names = [name for name in names if name != _SAVING]
     priors = [store.load_prior(SKILL, version) for version in store.prior_versions(SKILL)]
     return len(names), _missing(store, names), len(priors)
 
@@ -88,7 +93,9 @@ def _teach_and_learn(
             store.finish_task(SKILL)
             learner = cml.SkillLearner(robot, store.load_prior(SKILL))
             learner.add(reference)
-            store.save_prior(SKILL, learner.train(0).prior)
+            prior = learner.train(0).prior
+            os.write(pipe, f"{_SAVING}\n".encode())
+            store.save_prior(SKILL, prior)
 
 
 @contextmanager
