@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -31,6 +31,22 @@ class Execution:
     objects: Mapping[str, Pose] = field(default_factory=dict)  # where each one with a shape ended
     failure: str | None = None  # among objects, the first thing that went wrong, be it a collision
     notes: tuple[str, ...] = ()  # what the simulator had to assume
+
+
+def join_executions(parts: Sequence[Execution]) -> Execution:
+    """The measurement of a motion that stopped and went on, from those of its parts. The pauses are left out."""
+    starts = np.cumsum([0.0, *(part.times[-1] for part in parts[:-1])])
+    clearances = [part.clearances for part in parts if part.clearances is not None]
+    return Execution(
+        min_clearance=min(part.min_clearance for part in parts),
+        collisions=sum(part.collisions for part in parts),
+        times=np.concatenate([start + part.times for start, part in zip(starts, parts)]),
+        positions=np.concatenate([part.positions for part in parts]),
+        clearances=np.concatenate(clearances) if len(clearances) == len(parts) else None,
+        objects=parts[-1].objects,
+        failure=next((part.failure for part in parts if part.failure), None),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
 
 
 class Recording:

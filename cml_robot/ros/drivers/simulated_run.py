@@ -23,11 +23,10 @@ class SimulatedRun:
         handled: The objects that it has had in the hand.
     """
 
-    def __init__(self, simulator: Simulator, robot: Robot, plan: Plan | None) -> None:
+    def __init__(self, simulator: Simulator, plan: Plan | None) -> None:
         self.job = plan if plan is not None and _is_job_from_here(plan, simulator) else None
         self.handled: set[str] = set()
         self._simulator = simulator
-        self._robot = robot
         self._recording = simulator.record()
         self._has_closed = self._is_closed()
         events = zip(self.job.gripper, self.job.handled) if self.job else ()
@@ -46,21 +45,25 @@ class SimulatedRun:
         return measurement.clearance
 
     def finish(self) -> Execution:
-        """A job has also failed if an object is not where the plan puts it, as after a stop."""
-        execution = self._recording.finish()
-        if self.job is None or execution.failure:
-            return execution
-        for thing in put_down(self._robot, self.job):
-            if thing.name in execution.objects:
-                miss = np.linalg.norm(np.subtract(execution.objects[thing.name].position, thing.position))
-                if miss > _MISPLACED:
-                    failure = f"{thing.name} ended {1000 * miss:.0f} mm from where the plan leaves it"
-                    return replace(execution, failure=failure)
-        return execution
+        """What was measured, before it is judged by the job."""
+        return self._recording.finish()
 
     def _is_closed(self) -> bool:
         state = self._simulator.gripper_state
         return state.holding is not None or state.closed_on_air
+
+
+def judged(execution: Execution, robot: Robot, job: Plan | None) -> Execution:
+    """A job has also failed if an object is not where the plan puts it, as after a stop."""
+    if job is None or execution.failure:
+        return execution
+    for thing in put_down(robot, job):
+        if thing.name in execution.objects:
+            miss = np.linalg.norm(np.subtract(execution.objects[thing.name].position, thing.position))
+            if miss > _MISPLACED:
+                failure = f"{thing.name} ended {1000 * miss:.0f} mm from where the plan leaves it"
+                return replace(execution, failure=failure)
+    return execution
 
 
 def _is_job_from_here(plan: Plan, simulator: Simulator) -> bool:

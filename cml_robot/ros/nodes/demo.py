@@ -24,12 +24,13 @@ from cml_robot.ros.bringup.graph import DEMO_FOLDER, DEMO_ROUNDS, DEMO_SCENARIO,
 from cml_robot.ros.client.client import Client
 from cml_robot.ros.client.results import RunProgress
 from cml_robot.ros.conversions import formats
+from cml_robot.ros.drivers.simulated_run import judged
 from cml_robot.ros.runtime import names
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
 from cml_robot.ros.runtime.process import run_node
 from cml_robot.safety.plan import Plan
 from cml_robot.scene.scene import Scene
-from cml_robot.simulation.simulator import Execution
+from cml_robot.simulation.recording import Execution, join_executions
 
 _SCENARIOS: dict[str, Callable[[], Scenario]] = {"letter": LetterScenario, "pick": PickScenario}
 _NODES = {"cml_fitter", "cml_learner", "cml_adaptation", "cml_executor", "cml_simulator"}
@@ -40,6 +41,7 @@ _REMINDER_PERIOD = 15.0  # s
 _LEARNING_TIMEOUT = 15.0  # s
 _FIRST_LEARNING_TIMEOUT = 300.0  # s, for a round that has nothing else to plan from
 _MEASURING_TIMEOUT = 10.0  # s
+_AT_END = 0.02  # rad or m from a plan's end, within which a measured motion has completed it
 _UNTIL_LIFTING = 1.0  # s after the gripper begins to close
 
 
@@ -147,10 +149,19 @@ class Director(CmlNode):
         while not self._measured.empty():
             self._measured.get()
         self._client.execute(plan, intrude)
-        try:
-            return self._measured.get(timeout=_MEASURING_TIMEOUT)
-        except queue.Empty:
-            raise ExecutionError("the simulator did not report the run") from None
+        last_plan = [plan, *self._later_plans][-1]
+        return judged(self._measure_up_to_end(last_plan), self._scenario.robot, last_plan)
+
+    def _measure_up_to_end(self, plan: Plan) -> Execution:
+        """The simulator reports each motion alone, and an arm that cannot go round in time stops and goes on."""
+        end = plan.trajectory.positions[-1]
+        parts: list[Execution] = []
+        while not parts or np.abs(parts[-1].positions[-1] - end).max() > _AT_END:
+            try:
+                parts.append(self._measured.get(timeout=_MEASURING_TIMEOUT))
+            except queue.Empty:
+                raise ExecutionError("the simulator did not report the run's end") from None
+        return join_executions(parts)
 
     async def _wait_for_prior(self, is_needed: bool) -> None:
         """Until the learner has done with the last round, and what it learned has reached the adaptation node."""

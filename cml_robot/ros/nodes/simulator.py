@@ -17,7 +17,7 @@ from cml_robot.ros.conversions import formats
 from cml_robot.ros.drivers.simulated_camera import SimulatedCamera
 from cml_robot.ros.drivers.simulated_controller import SimulatedController
 from cml_robot.ros.drivers.simulated_gripper import SimulatedGripper
-from cml_robot.ros.drivers.simulated_run import SimulatedRun
+from cml_robot.ros.drivers.simulated_run import SimulatedRun, judged
 from cml_robot.ros.drivers.simulated_scene import SimulatedScene
 from cml_robot.ros.drivers.simulated_switch import SimulatedSwitch
 from cml_robot.ros.drivers.simulated_window import SimulatedWindow
@@ -172,7 +172,7 @@ class SimulatorNode(CmlNode):
             self._gripper.advance(step)
         is_running = self._time <= self._last_moved + _SETTLING
         if is_running and self._run is None:
-            self._run = SimulatedRun(simulator, self._robot, self._plan_among_objects())
+            self._run = SimulatedRun(simulator, self._plan_among_objects())
         simulator.command(wanted, rates)
         simulator.step()
         if self._run is None:
@@ -212,7 +212,8 @@ class SimulatorNode(CmlNode):
         self._states.publish(state)
 
     def _report(self, run: SimulatedRun) -> None:
-        execution = run.finish()
+        measured = run.finish()
+        execution = judged(measured, self._robot, run.job)
         details: dict[str, object] = {}
         if execution.objects:
             details["objects"] = {name: pose._asdict() for name, pose in execution.objects.items()}
@@ -222,7 +223,7 @@ class SimulatorNode(CmlNode):
             details["reason"] = execution.failure
         if execution.notes:
             details["notes"] = execution.notes
-        self._measured.publish(Payload(formats.execution_to_bytes(execution)).to_message())
+        self._measured.publish(Payload(formats.execution_to_bytes(measured)).to_message())
         self.announce(
             "run_measured",
             min_clearance_m=execution.min_clearance,
