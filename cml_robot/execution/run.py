@@ -53,7 +53,8 @@ _STATE_OF_A_RUN = (
     "_has_left_event",
     "_fingers_were_checked",
 )
-_AHEAD = np.linspace(0.0, 0.5, 11)  # s of path over which the present error is carried, to stop in time
+# Seconds of path over which the present error is carried, to stop in time. A hand at 1 m/s goes 10 mm in each step.
+_AHEAD = np.linspace(0.0, 0.5, 51)
 
 
 def checked_speed(speed: object) -> float:

@@ -18,10 +18,10 @@ from cml_robot.scene.scene import Scene
 from tests.execution.bench import change_scene
 
 
-def turn(robot, scene=None, gripper=()):
+def turn(robot, scene=None, gripper=(), start=None):
     """Two radians of the base in 3 s."""
     scene, rest = scene or Scene(), np.zeros((2, 7))
-    ends = robot.home + np.outer([0, 2], np.eye(7)[0])
+    ends = (robot.home if start is None else start) + np.outer([0, 2], np.eye(7)[0])
     trajectory = Trajectory(robot.joint_names, np.array([0, 3 * 10**9]), ends, rest, rest)
     body = robot.with_moving_gripper() if gripper else robot
     return Plan(trajectory, certify(body, trajectory, scene), scene, gripper=gripper)
@@ -73,6 +73,18 @@ def test_an_error_stops_the_arm_only_when_it_eats_the_clearance_or_is_large(pand
         drive(Run(panda, turn(panda, table(panda, 0.011)), 1.0), 1.0, offset=sag)
     with pytest.raises(ExecutionError, match="max_deviation"):
         drive(Run(panda, turn(panda), 1.0), 1.0, offset=5 * sag)
+
+
+@pytest.mark.parametrize("ahead", [0.3, 0.325, 0.375])
+def test_an_error_is_carried_to_a_small_obstacle_wherever_that_lies_ahead(panda, ahead):
+    reaching = np.array([0.0, 0.9, 0.0, -0.9, 0.0, 1.8, 0.785])
+    plan = turn(panda, start=reaching)
+    below_finger = panda.tool_pose(plan.trajectory.sample(1.2 + ahead))[:3, 3] - [0, 0, 0.02]
+    run = drive(Run(panda, turn(panda, Scene([Sphere(below_finger, 0.001)]), start=reaching), 1.0), 1.2)
+    arm = ArmState(panda.joint_names, 0.5)
+    arm.update(arm.joint_names, run.trajectory.sample(1.2) + 0.02 * np.eye(7)[1], [], 1.2)
+    with pytest.raises(ExecutionError, match="eats the clearance"):
+        run.check_tracking(arm)
 
 
 def test_states_that_jump_are_told_from_an_arm_that_trails(panda):
