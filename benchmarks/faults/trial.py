@@ -140,9 +140,10 @@ class Trial:
             self._record.moment = moment = random.uniform(0.05, latest)
             if fault is cases.ON_PATH:
                 self._ball = cases.ball_on(self._referee, plan.dense(moment, step=0.01), random)
-            elif fault in (cases.OFF_PATH, cases.SCENE_CHANGED):
-                since = moment - 0.2 if fault is cases.OFF_PATH else 0.0
-                self._ball = cases.ball_beside(self._referee, plan.dense(since, step=0.01), random)
+            elif fault is cases.SCENE_CHANGED:
+                self._ball = cases.ball_on(self._referee, plan.dense(0.0, step=0.01), random)
+            elif fault is cases.OFF_PATH:
+                self._ball = cases.ball_beside(self._referee, plan.dense(moment - 0.2, step=0.01), random)
             else:
                 return
             if self._ball is not None:
