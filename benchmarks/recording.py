@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,26 +24,49 @@ _SKILL = "recording"
 _TICK = 1e-6  # rad; the last joint counts the messages, so that the stored take shows which are missing
 
 
+class _Recorded(NamedTuple):
+    sent: int  # messages
+    sent_before: int  # while the recording started; it has some of those
+    received: int  # by the fitter's count, as is the next
+    lost: int
+    delay: float  # s from the call of stop to its answer
+    is_stored: bool
+    answer: str
+
+
 def run(results: Results) -> None:
     if importlib.util.find_spec("rclpy") is None:
         raise MissingInput("this benchmark needs ROS 2")
-    robot, seconds = Robot.load("panda"), 6 if results.quick else 60
+    robot = Robot.load("panda")
+    seconds = 6 if results.quick else 60
     with _graph(robot) as (node, fitter, store):
         user = _User(node, robot)
         user.wait_for(lambda: user.events("learning_started"))
-        runs = {
-            "Reliable, 500 Hz": user.record(store, 500, seconds, reliable=True),
-            "Best-effort, 1 kHz, fitter frozen for 3 s": user.record(store, 1000, 6, False, freeze=fitter),
-        }
+        whole = user.record(500, seconds, reliable=True)
+        missing = _missing_on_disk(store, robot, whole.sent) if whole.is_stored else whole.sent
+        broken = user.record(1000, 6, reliable=False, freeze=fitter)
         trained = not user.events("prior_updated", "prior_unchanged", "learning_failed")
+    runs = {"Reliable, 500 Hz": whole, "Best-effort, 1 kHz, fitter frozen for 3 s": broken}
     results.table(
-        ["Publisher", "Sent", "Seconds", "Missing on disk", "Reported lost", "Stop to stored, s"],
-        [[name, *figures] for name, figures in runs.items()],
+        ["Publisher", "Sent", "Reported lost", "Stop to answer, s", "Stored"],
+        [[name, each.sent, each.lost, f"{each.delay:.2f}", each.is_stored] for name, each in runs.items()],
     )
-    (sent, _, missing, lost, _), (_, _, dropped, counted, _) = runs.values()
     results.target("the prior trains throughout", str(trained), trained)
-    results.target("a reliable publisher loses no sample", f"{missing} of {sent}", missing == lost == 0)
-    results.target("best-effort losses are counted", f"{counted} of {dropped}", counted == dropped)
+    results.target(
+        "a reliable publisher loses no sample", f"{missing} of {whole.sent}", missing == whole.lost == 0
+    )
+    accounted_for = broken.received + broken.lost - broken.sent
+    results.target(
+        "best-effort losses are counted, and a take with a long gap is refused",
+        f"{broken.received} received and {broken.lost} lost of {broken.sent}, after {broken.sent_before} at rest",
+        not broken.is_stored and "gap" in broken.answer and 0 <= accounted_for <= broken.sent_before,
+    )
+
+
+def _missing_on_disk(store: Store, robot: Robot, sent: int) -> int:
+    take = store.tasks(_SKILL)[-1].demonstrations[-1]
+    numbers = np.round((take.positions[:, -1] - robot.home[-1]) / _TICK)
+    return len(np.setdiff1d(np.arange(1, sent + 1), numbers))
 
 
 @contextlib.contextmanager
@@ -93,14 +116,8 @@ class _User:
             rclpy.spin_once(self._node, timeout_sec=0.02)
 
     def record(
-        self,
-        store: Store,
-        rate: int,
-        seconds: int,
-        reliable: bool,
-        freeze: subprocess.Popen[bytes] | None = None,
-    ) -> tuple[int, float, int, int, float]:
-        """Return messages sent, in what time, missing on disk, reported lost, and the time that stop took."""
+        self, rate: int, seconds: int, reliable: bool, freeze: subprocess.Popen[bytes] | None = None
+    ) -> _Recorded:
         from rclpy.qos import QoSProfile, ReliabilityPolicy
         from sensor_msgs.msg import JointState
 
@@ -110,7 +127,10 @@ class _User:
         )
         count, home = rate * seconds, self._robot.home
 
+        numbers = []
+
         def send(number: int) -> None:
+            numbers.append(number)
             positions = home + np.array([0.8 * number / count, 0, 0, 0, 0, 0, _TICK * number])
             message = JointState(name=self._robot.joint_names, position=positions.tolist())
             message.header.stamp = self._node.get_clock().now().to_msg()
@@ -119,6 +139,7 @@ class _User:
         self.wait_for(lambda: self._start.service_is_ready() and self._stop.service_is_ready())
         started = self._start.call_async(self._request)
         self.wait_for(started.done, lambda: send(0))
+        sent_before = len(numbers)
         began = time.monotonic()
         try:
             for number in range(1, count + 1):
@@ -135,11 +156,12 @@ class _User:
         self.wait_for(stopped.done)
         answered = time.monotonic()
         self._node.destroy_publisher(publisher)
-        if not stopped.result().success:
-            raise RuntimeError(f"{started.result().message}; {stopped.result().message}")
+        if not started.result().success:
+            raise RuntimeError(started.result().message)
         self.wait_for(lambda: self.events("recording_stopped"))
-        take = store.tasks(_SKILL)[-1].demonstrations[-1]
-        numbers = np.round((take.positions[:, -1] - home[-1]) / _TICK)
-        missing = len(np.setdiff1d(np.arange(1, count + 1), numbers))
-        lost = self.events("recording_stopped")[-1]["lost"]
-        return count, round(ended - began, 1), missing, lost, round(answered - ended, 2)
+        counts = self.events("recording_stopped")[-1]
+        answer = stopped.result()
+        delay = answered - ended
+        return _Recorded(
+            count, sent_before, counts["messages"], counts["lost"], delay, answer.success, answer.message
+        )
