@@ -116,7 +116,7 @@ class Store:
         takes = list(demonstrations)
         if not takes:
             raise InputError(f"Skill {skill!r}: a task to store needs at least one demonstration.")
-        record = _record(scene=None if scene is None else scene_to_dict(scene))
+        record = _task_record(scene)
         with self._writing(skill, [take.joint_names for take in takes], robot) as folder:
             number = _next_number(folder / "tasks")
             with staged(folder / "tasks" / f"{number:06d}") as task:
@@ -135,7 +135,7 @@ class Store:
             if task is None:
                 number = _next_number(folder / "tasks")
                 with staged(folder / "tasks" / f"{number:06d}") as path:
-                    write_file(path / "task.json", _record(scene=None))
+                    write_file(path / "task.json", _task_record(None))
                     write_file(path / "open", b"")
                     write_file(path / "takes" / "000001.npz", data)
                 return number, 1
@@ -157,7 +157,7 @@ class Store:
             if task is None:
                 return None
             with staged(task.folder / "task.json") as path:
-                write_file(path, _record(scene=None if scene is None else scene_to_dict(scene)))
+                write_file(path, _task_record(scene))
             discard(task.folder / "open")
             return task.number
 
@@ -351,6 +351,11 @@ def _pick(entries: dict[int, Path], number: int, missing: str) -> Path:
     if number not in entries:
         raise InputError(f"{missing} {number}; it has {', '.join(map(str, entries)) or 'none'}.")
     return entries[number]
+
+
+def _task_record(scene: Scene | None) -> bytes:
+    # A cloud is one large picture of a moment, and would slow every later step of learning.
+    return _record(scene=None if scene is None else scene_to_dict(scene.without_clouds))
 
 
 def _record(**content: Any) -> bytes:

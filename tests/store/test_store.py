@@ -9,6 +9,7 @@ import pytest
 
 from cml_robot.demos.demonstration import Demonstration
 from cml_robot.errors import CmlError, InputError
+from cml_robot.geometry.point_cloud import PointCloud
 from cml_robot.geometry.shapes import Mesh, Sphere
 from cml_robot.scene.scene import Scene
 from cml_robot.store import Store
@@ -35,6 +36,16 @@ def test_tasks_come_back_in_order(home):
     assert [demo.name for demo in first.demonstrations] == ["x", "y"]
     assert np.array_equal(second.demonstrations[0].positions, take().positions)
     assert (first.scene, second.scene) == (scene, None)
+
+
+def test_a_task_keeps_its_scene_without_the_clouds():
+    ball = Sphere((1, 2, 3), 0.1, name="ball")
+    scene = Scene([ball, PointCloud(points=np.eye(3))])
+    store = Store()
+    store.add_task("wipe", [take()], scene)
+    store.add_take("wipe", take())
+    store.finish_task("wipe", scene)
+    assert [task.scene for task in store.tasks("wipe")] == [Scene([ball])] * 2
 
 
 def test_reading_an_empty_store_creates_nothing(tmp_path):
