@@ -110,6 +110,8 @@ def test_it_plans_among_what_the_camera_sees_until_the_camera_falls_silent(user,
         "position": panda.tool_pose((start + end) / 2)[:3, 3].tolist(),
     }
     user.publish("/cml/simulator/obstacles", String(data=yaml.safe_dump({"obstacles": [unseen]})))
+    # The ball's back is not seen, and is up to √2 radii from what is.
+    user.publish("/cml/scene", String(data="{obstacles: [], clearance: 0.05}"))
     user.set("cml_executor", cameras="panda_link0")
     assert "camera 'panda_link0' on /cml/point_cloud has sent nothing" in fails(user.call("/cml/plan"))
     user.set("cml_simulator", camera=CAMERA)
@@ -120,12 +122,14 @@ def test_it_plans_among_what_the_camera_sees_until_the_camera_falls_silent(user,
     user.set("cml_simulator", camera=CAMERA)
     user.wait_for(lambda: user.call("/cml/plan").success)
     succeeds(user.call("/cml/execute"))
-    assert collisions(user) == 0 and user.events("run_measured")[0]["min_clearance_m"] < 0.03
+    assert collisions(user) == 0 and user.events("run_measured")[0]["min_clearance_m"] < 0.08
+    assert "1 demonstration(s)" in succeeds(user.call("/cml/new_task"))
 
     user.set("cml_simulator", camera="")
     user.publish("/cml/simulator/obstacles", String(data="obstacles: []"))
     user.wait_for(lambda: "has been silent" in user.call("/cml/plan").message)
     user.set("cml_executor", cameras="")
+    teach(user, panda)
     assert "0 obstacle(s)" in succeeds(user.call("/cml/plan"))
 
 
