@@ -1,6 +1,7 @@
 """`cml-robot up --replan`, with a camera and things that get in the way. The tests share the one graph."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -63,6 +64,17 @@ def test_a_change_between_planning_and_running_is_proved_again(user, panda):
     assert joints(user) == pytest.approx(start, abs=1e-3)
     user.publish("/cml/obstacles", ball((2.0, 0.0001, 0)))
     succeeds(user.call("/cml/execute"))
+
+
+def test_a_plan_waits_for_joint_states_that_are_slow_to_come(user, panda):
+    teach(user, panda)
+    succeeds(user.call("/cml/plan"))
+    user.set("cml_simulator", dropout=True)
+    time.sleep(0.7)  # until the last state is stale
+    answer = user.begin("/cml/plan")
+    time.sleep(1.5)
+    user.set("cml_simulator", dropout=False)
+    succeeds(user.finish(answer))
 
 
 def test_it_goes_round_a_marker_that_appears(user, panda):

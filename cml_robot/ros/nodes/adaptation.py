@@ -30,6 +30,7 @@ from cml_robot.ros.conversions.tasks import tasks_from_fields
 from cml_robot.ros.drivers import arm
 from cml_robot.ros.nodes.task_delivery import learner_topic
 from cml_robot.ros.runtime import names
+from cml_robot.ros.runtime.arrivals import HEARTBEAT
 from cml_robot.ros.runtime.calls import Call, serve_calls
 from cml_robot.ros.runtime.node import CmlNode, NotReady, latched
 from cml_robot.ros.runtime.process import run_node
@@ -221,7 +222,8 @@ class Adaptation(CmlNode):
         self._trajectory.publish(messages.trajectory_to_message(plan.trajectory))
 
     async def _measured_start(self) -> Array:
-        await self.until(lambda: not self._arm.stale(time.monotonic()), 1.0)
+        # A driver may take heartbeats to discover a node that has just started.
+        await self.until(lambda: not self._arm.stale(time.monotonic()), 2 * HEARTBEAT)
         self._arm.check_fresh(time.monotonic())
         return self._arm.positions
 
