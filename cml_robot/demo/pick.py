@@ -22,6 +22,7 @@ TABLE = Box((0.52, 0.0, _TABLE_TOP - 0.02), (0.5, 0.9, 0.04), name="table")
 _BLOCK_SIZE = (0.05, 0.03, 0.1)  # m; the fingers close along y
 _TRAY_RADIUS = 0.07
 _TRAY_HEIGHT = 0.01
+_TRAY_MASS = 1.0  # kg; in PyBullet a light one creeps away while the block is pressed on to it
 _GRASP_DEPTH = 0.02  # m below the block's top
 _HOVER = 0.12  # m above a grasp or a release
 _PAUSE = 0.6  # s for which the teacher holds still round a gripper event
@@ -55,7 +56,7 @@ class PickLayout:
         tray = Cylinder((*self.tray, _TABLE_TOP + _TRAY_HEIGHT / 2), _TRAY_RADIUS, _TRAY_HEIGHT)
         return (
             SceneObject("block", block.position, block.orientation, shape=block, symmetry=2, mass=0.1),
-            SceneObject("tray", tray.position, shape=tray, symmetry=ROUND),
+            SceneObject("tray", tray.position, shape=tray, symmetry=ROUND, mass=_TRAY_MASS),
         )
 
 
